@@ -37,13 +37,13 @@ void def_numbers(nb::class_<Owner>& owner, const std::string& name, mlp::Numbers
 mlp::Model train_network(mlp::Model& model, const Job& job, mlp::Options options, const FeatureOptions& features,
                          const nb::object& on_iteration) {
   options.on_iteration = iteration_callback(on_iteration);
-  OpenJob open(job, mlp::training_workload(model, options, job.source.rows->schema().columns));
+  OpenJob open(job, mlp::training_workload(model, options, job.source.rows->schema()));
   const nb::gil_scoped_release released;
   return mlp::train(open.data(), std::move(model), options, features);
 }
 
 std::pair<double, nb::any> network_loss_and_gradient(const mlp::Model& model, const Job& job, double alpha) {
-  OpenJob open(job, mlp::prediction_workload(model));
+  OpenJob open(job, mlp::prediction_workload(model, job.source.rows->schema()));
   LossAndGradient result;
   {
     const nb::gil_scoped_release released;
@@ -53,7 +53,7 @@ std::pair<double, nb::any> network_loss_and_gradient(const mlp::Model& model, co
 }
 
 nb::any network_predictions(const mlp::Model& model, const Job& job, bool wants_labels) {
-  OpenJob open(job, mlp::prediction_workload(model));
+  OpenJob open(job, mlp::prediction_workload(model, job.source.rows->schema()));
   const auto compute = [&](Sink& sink) {
     open.data().map(mlp::prepare_prediction(open.data(), model, wants_labels ? SweepGoal::labels : SweepGoal::values),
                     sink);

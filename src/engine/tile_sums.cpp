@@ -40,7 +40,7 @@ void add_totals(std::span<const double> sums, Reduction& reduction) {
 TileTotals totals_of(const Reduction& reduction, Index size) {
   const ExactSums& exact = reduction.get<SumGroup>().totals();
   const auto sum = [&](Index index) { return exact[index / run].rounded(index % run).value; };
-  TileTotals totals{std::vector<double>(size)};
+  TileTotals totals{huge_page_zeros(size)};
   for (Index index = 0; index < size; ++index) totals.sums[index] = sum(index);
   for (Index part = 0; part < likelihood_parts; ++part) totals.log_likelihood += sum(size + part);
   return totals;

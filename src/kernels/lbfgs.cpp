@@ -46,9 +46,14 @@ class Lbfgs {
     return std::inner_product(one.begin(), one.end(), other.begin(), 0.0);
   }
 
-  static Vector plus(Vector sum, double factor, const Vector& other) {
+  static Vector plus(Vector&& sum, double factor, const Vector& other) {
     for (std::size_t at = 0; at < sum.size(); ++at) sum[at] += factor * other[at];
-    return sum;
+    return std::move(sum);
+  }
+
+  /// New vectors lie on huge pages, as with millions of parameters their page faults would outlast the arithmetic.
+  static Vector plus(const Vector& one, double factor, const Vector& other) {
+    return plus(huge_page_copy(one), factor, other);
   }
 
   /// Returns false if it meets a limit first.
@@ -72,14 +77,14 @@ class Lbfgs {
 
   Trial evaluate(Vector point) {
     ++evaluations_;
-    auto [loss, gradient] = problem_.evaluate(point);
+    auto [loss, gradient] = problem_.evaluate(huge_page_copy(point));
     for (std::size_t at = 0; at < problem_.l1.size(); ++at) loss += problem_.l1[at] * std::abs(point[at]);
     return {std::move(point), loss, std::move(gradient)};
   }
 
   /// Returns the gradient. At a kink of the L1 penalty, it has the least steep of the slopes there.
   Vector slopes_at(const Trial& trial) const {
-    Vector slopes = trial.gradient;
+    Vector slopes = huge_page_copy(trial.gradient);
     for (std::size_t at = 0; at < problem_.l1.size(); ++at) {
       const double l1 = problem_.l1[at];
       slopes[at] += trial.point[at] != 0 ? std::copysign(l1, trial.point[at]) : -std::clamp(slopes[at], -l1, l1);
@@ -127,16 +132,20 @@ class Lbfgs {
     return vector;
   }
 
+  double preconditioned_square(const Vector& vector) const {
+    return problem_.precondition ? dot(vector, preconditioned(vector)) : dot(vector, vector);
+  }
+
   /// Returns the search direction, by the two-loop recursion.
   Vector two_loops(const Vector& slopes, const std::deque<CorrectionPair>& pairs) const {
-    Vector found = plus(Vector(slopes.size()), -1, slopes);
+    Vector found = plus(huge_page_zeros(std::ssize(slopes)), -1, slopes);
     Vector alphas(pairs.size());
     for (std::size_t at = pairs.size(); at-- > 0;) {
       alphas[at] = dot(pairs[at].step, found) / pairs[at].curvature;
       found = plus(std::move(found), -alphas[at], pairs[at].change);
     }
     double scale = problem_.precondition ? 1 : 1 / std::sqrt(dot(found, found));
-    if (!pairs.empty()) scale = pairs.back().curvature / dot(pairs.back().change, preconditioned(pairs.back().change));
+    if (!pairs.empty()) scale = pairs.back().curvature / preconditioned_square(pairs.back().change);
     found = preconditioned(std::move(found));
     for (double& item : found) item *= scale;
     for (std::size_t at = 0; at < pairs.size(); ++at) {
@@ -148,7 +157,7 @@ class Lbfgs {
 
   /// Returns a step along the direction, which stops at zero for each parameter that the L1 penalty has a kink for.
   Vector step_along(const Vector& search_direction, double length) const {
-    Vector step = plus(Vector(search_direction.size()), length, search_direction);
+    Vector step = plus(huge_page_zeros(std::ssize(search_direction)), length, search_direction);
     for (std::size_t at = 0; at < problem_.l1.size(); ++at) {
       const double from = current_.point[at];
       if (problem_.l1[at] > 0 && from * (from + step[at]) < 0) step[at] = -from;
@@ -196,7 +205,7 @@ class Lbfgs {
     Vector change = plus(candidate.gradient, -1, current_.gradient);
     current_ = std::move(candidate);
     const double curvature = dot(step, change);
-    if (curvature <= 1e-16 * dot(change, preconditioned(change))) return;
+    if (curvature <= 1e-16 * preconditioned_square(change)) return;
     if (pairs_.size() == most_pairs) pairs_.pop_front();
     pairs_.push_back({std::move(step), std::move(change), curvature});
   }

@@ -4,8 +4,11 @@
 //
 // A tile of rows consists of lines, each with one number for every row: the inputs, each layer's outputs and deltas,
 // and the batch statistics. A line of ones follows each layer's inputs, which makes a bias one more weight.
+//
+// Sparse rows have no lines of inputs, so their first Layer has only its biases. Its weights are a SparseLayer.
 
 #include "kernels/shuffle.hpp"
+#include "kernels/sparse_rows.hpp"
 #include "orefold/mlp.hpp"
 
 namespace orefold {
@@ -18,6 +21,14 @@ struct Layer {
   Index input_line;
   Index output_line;
   Index delta_line;
+};
+
+/// The first layer of a network whose rows are sparse. It starts the parameters, and its biases count as the weights of
+/// one more input. Gradients need a `unit_step` of 1, which keeps each input's weights together.
+struct SparseLayer {
+  Index inputs = 0;  ///< This is 0 if the rows are dense.
+  Index input_step = 0;
+  Index unit_step = 0;
 };
 
 /// The batch statistics, which are sums over rows. They are computed as the gradients of an extra layer that has only
@@ -44,8 +55,11 @@ struct NetworkView {
   const std::uint8_t* is_weight;  ///< It is 0 for a bias, which has no L2 penalty.
   double* sums;                   ///< The gradient comes first, and then the batch statistics.
   double* totals;                 ///< These add up the batch statistics of all updates.
+  SparseLayer sparse{};
 
-  OREFOLD_SHARED Index inputs() const { return layers[0].width - 1; }
+  OREFOLD_SHARED bool is_sparse() const { return sparse.inputs > 0; }
+  OREFOLD_SHARED Index dense_inputs() const { return layers[0].width - 1; }
+  OREFOLD_SHARED Index targets() const { return loss == mlp::Loss::log_loss ? 1 : answers; }
 };
 
 /// What a sweep of rows through the network computes.
@@ -56,8 +70,8 @@ enum class SweepGoal : std::uint8_t {
   values,  ///< Each row gets `answers` numbers.
 };
 
-/// Rows to take through a network. For gradients and batch statistics, a row's record holds its inputs, its targets and
-/// its weight.
+/// Rows to take through a network. For gradients and batch statistics, a row's record holds its dense inputs, its
+/// targets and its weight.
 struct Examples {
   const void* records;
   Index stride;
@@ -65,6 +79,9 @@ struct Examples {
   Index first = 0;  ///< This is a position in `order`.
   Index count = 0;
   void* answers = nullptr;  ///< Predictions go here, indexed by position in `order`.
+  Entries entries{};        ///< These are the inputs of sparse rows, which are numbered as the records are.
+
+  OREFOLD_SHARED SparseRow sparse_row(Index number) const { return row_of(entries, order(first + number)); }
 
   template <class T>
   OREFOLD_SHARED const T* record(Index number) const {
@@ -94,6 +111,9 @@ struct NetworkKernels {
     void (*sweep)(const NetworkView& network, const Examples& examples, SweepGoal goal, Index tile);
     /// Sets or adds to the gradient sums of `unit_group` units, from the first `tiles` swept tiles.
     void (*add_gradients)(const NetworkView& network, const Layer& layer, Index first_unit, Index tiles, bool adds);
+    /// Adds the swept rows to the gradient sums of a range of a SparseLayer's inputs, and flags those that it meets.
+    void (*add_sparse_gradients)(const NetworkView& network, const Examples& examples, Index first, Index last,
+                                 std::uint8_t* is_used);
     void (*update)(const NetworkView& network, const UpdateSettings& update, Index first, Index last);
   };
 

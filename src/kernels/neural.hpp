@@ -217,15 +217,46 @@ OREFOLD_SHARED bool prepare_row(const NetworkView& network, SweepGoal goal, cons
     row[(network.layers[layer].input_line + network.layers[layer].width - 1) * tile_rows] = 1;
   }
   if (goal != SweepGoal::gradient && goal != SweepGoal::stats) return record != nullptr;
-  const Index targets = network.loss == mlp::Loss::log_loss ? 1 : network.answers;
-  const bool takes_part = record != nullptr && record[network.inputs() + targets] > 0;
+  const Index targets = network.targets();
+  const bool takes_part = record != nullptr && record[network.dense_inputs() + targets] > 0;
   T* deltas = row + network.layers[network.depth - 1].delta_line * tile_rows;
   for (Index target = 0; target < targets; ++target) {
-    deltas[target * tile_rows] = takes_part ? record[network.inputs() + target] : 0;
+    deltas[target * tile_rows] = takes_part ? record[network.dense_inputs() + target] : 0;
   }
   const Index weight_line = network.layers[network.depth].delta_line + weight_stat;
-  row[weight_line * tile_rows] = takes_part ? record[network.inputs() + targets] : 0;
+  row[weight_line * tile_rows] = takes_part ? record[network.dense_inputs() + targets] : 0;
   return takes_part;
+}
+
+/// Returns the entries that go forwards for a sparse row. A row that takes no part has none, as they might overflow.
+template <class T>
+OREFOLD_SHARED SparseRow sparse_inputs(const NetworkView& network, const Examples& examples, SweepGoal goal,
+                                       Index number) {
+  if (number >= examples.count) return {};
+  const bool sums_rows = goal == SweepGoal::gradient || goal == SweepGoal::stats;
+  return !sums_rows || examples.record<T>(number)[network.targets()] > 0 ? examples.sparse_row(number) : SparseRow{};
+}
+
+/// Returns a row's entries in the columns from `first` up to `last`.
+OREFOLD_SHARED SparseRow entries_between(const SparseRow& row, Index first, Index last) {
+  Index start = 0;
+  for (Index end = row.size; start < end;) {
+    const Index middle = (start + end) / 2;
+    if (row.columns[middle] < first) {
+      start = middle + 1;
+    } else {
+      end = middle;
+    }
+  }
+  Index end = start;
+  while (end < row.size && row.columns[end] < last) ++end;
+  return {row.columns + start, row.values + start, end - start};
+}
+
+/// Returns a swept row's place in the first line of its tile.
+template <class T, int tile_rows>
+OREFOLD_SHARED T* place_in_tiles(const NetworkView& network, Index number) {
+  return static_cast<T*>(network.tiles) + number / tile_rows * tile_rows * network.tile_lines + number % tile_rows;
 }
 
 template <class T, class OutputLayer>

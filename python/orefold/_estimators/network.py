@@ -82,6 +82,7 @@ class Network(NumericEstimator):
     }
     _saved_state: ClassVar[tuple[str, ...]] = ("_widths", "_activation", "_weights", "_moments", "_counters", "_seed")
     _always_fitted: ClassVar[tuple[str, ...]] = ("n_features_in_", "out_activation_", "t_", *_saved_state)
+    _takes_sparse = True
 
     hidden_layer_sizes: Any
     activation: str

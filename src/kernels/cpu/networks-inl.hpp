@@ -61,11 +61,53 @@ void load_tile(const NetworkView& network, const Examples& examples, SweepGoal g
       __builtin_prefetch(records[row] + input);
     }
   }
-  load_inputs(records, network.inputs(), tile);
+  load_inputs(records, network.dense_inputs(), tile);
   for (int row = 0; row < rows; ++row) {
     const T* record = first + row < examples.count ? records[row] : nullptr;
     if (neural::prepare_row<rows>(network, goal, record, tile + row)) continue;
-    for (Index input = 0; input < network.inputs(); ++input) tile[input * rows + row] = 0;
+    for (Index input = 0; input < network.dense_inputs(); ++input) tile[input * rows + row] = 0;
+  }
+}
+
+/// The kernels of a SparseLayer take this many units at a time, so that a row's sums or deltas fit on the stack.
+inline constexpr Index sparse_units = 256;
+
+/// The weights of the entry that comes this much later are asked for, as no hardware can foresee them.
+inline constexpr Index entries_ahead = 2;
+
+template <class T>
+OREFOLD_INLINE void prefetch_line(const T* line, Index count) {
+  for (Index at = 0; at < count; at += 64 / sizeof(T)) __builtin_prefetch(line + at);
+}
+
+template <class T>
+OREFOLD_INLINE void add_multiple(T factor, const T* __restrict line, Index step, Index count, T* __restrict sums) {
+  if (step == 1) {
+    for (Index at = 0; at < count; ++at) sums[at] += factor * line[at];
+  } else {
+    for (Index at = 0; at < count; ++at) sums[at] += factor * line[at * step];
+  }
+}
+
+/// Sets a sparse row's outputs of the first layer, before their activation.
+template <class T>
+void multiply_sparse_row(const NetworkView& network, const SparseRow& inputs, T* row) {
+  const Layer layer = network.layers[0];
+  const auto [bias, input_step, unit_step] = network.sparse;
+  for (Index first = 0; first < layer.units; first += sparse_units) {
+    const Index count = minimum(sparse_units, layer.units - first);
+    const T* weights = static_cast<const T*>(network.parameters) + first * unit_step;
+    alignas(64) T sums[sparse_units];
+    for (Index unit = 0; unit < count; ++unit) sums[unit] = 0;
+    for (Index entry = 0; entry < inputs.size; ++entry) {
+      if (unit_step == 1 && entry + entries_ahead < inputs.size)
+        prefetch_line(weights + inputs.columns[entry + entries_ahead] * input_step, count);
+      add_multiple(static_cast<T>(inputs.values[entry]), weights + inputs.columns[entry] * input_step, unit_step, count,
+                   sums);
+    }
+    add_multiple(T{1}, weights + bias * input_step, unit_step, count, sums);
+    for (Index unit = 0; unit < count; ++unit)
+      row[(layer.output_line + first + unit) * network_tile_rows<T>] = sums[unit];
   }
 }
 
@@ -76,7 +118,8 @@ void sweep_forwards(const NetworkView& network, T* tile) {
     const Layer layer = network.layers[depth];
     const T* weights = static_cast<const T*>(network.parameters) + layer.first_parameter;
     T* outputs = tile + layer.output_line * rows;
-    combine_lines<parts>(tile + layer.input_line * rows, layer.width, weights, 1, layer.width, layer.units, outputs);
+    if (depth > 0 || !network.is_sparse())
+      combine_lines<parts>(tile + layer.input_line * rows, layer.width, weights, 1, layer.width, layer.units, outputs);
     if (depth + 1 == network.depth) return;
     neural::visit_activation(network.activation, [=](auto kind) {
       for (Index item = 0; item < layer.units * rows; ++item) outputs[item] = neural::activated<kind()>(outputs[item]);
@@ -107,6 +150,9 @@ void sweep_tile(const NetworkView& network, const Examples& examples, SweepGoal 
   T* tile = static_cast<T*>(network.tiles) + number * network.tile_lines * rows;
   const Index first = number * rows;
   load_tile(network, examples, goal, first, tile);
+  for (int row = 0; row < rows && network.is_sparse(); ++row) {
+    multiply_sparse_row(network, neural::sparse_inputs<T>(network, examples, goal, first + row), tile + row);
+  }
   const bool sums_rows = goal == SweepGoal::gradient || goal == SweepGoal::stats;
   if (!sums_rows && examples.count - first <= reals_length<T>) {
     sweep_forwards<1>(network, tile);
@@ -174,6 +220,29 @@ void add_gradients(const NetworkView& network, const Layer& layer, Index first_u
   constexpr int group = NetworkKernels::unit_group;
   if (first_unit + group <= layer.units) return add_unit_gradients<T, group>(network, layer, first_unit, tiles, adds);
   for (Index unit = first_unit; unit < layer.units; ++unit) add_unit_gradients<T, 1>(network, layer, unit, tiles, adds);
+}
+
+template <class T>
+void add_sparse_gradients(const NetworkView& network, const Examples& examples, Index first_input, Index last_input,
+                          std::uint8_t* is_used) {
+  constexpr int rows = network_tile_rows<T>;
+  const Layer layer = network.layers[0];
+  for (Index number = 0; number < examples.count; ++number) {
+    const SparseRow inputs = neural::entries_between(examples.sparse_row(number), first_input, last_input);
+    const T* row = neural::place_in_tiles<T, rows>(network, number);
+    for (Index first = 0; first < layer.units && inputs.size > 0; first += sparse_units) {
+      const Index count = minimum(sparse_units, layer.units - first);
+      alignas(64) double deltas[sparse_units];
+      for (Index unit = 0; unit < count; ++unit) deltas[unit] = row[(layer.delta_line + first + unit) * rows];
+      for (Index entry = 0; entry < inputs.size; ++entry) {
+        if (entry + entries_ahead < inputs.size)
+          prefetch_line(network.sums + inputs.columns[entry + entries_ahead] * layer.units + first, count);
+        add_multiple(inputs.values[entry], deltas, 1, count,
+                     network.sums + inputs.columns[entry] * layer.units + first);
+        is_used[inputs.columns[entry]] = 1;
+      }
+    }
+  }
 }
 
 template <class T>

@@ -46,7 +46,7 @@ constexpr PackedKernels packed_kernels{partition_words, count_set};
 
 template <class T>
 constexpr NetworkKernels::Typed network_kernels_of{network_tile_rows<T>, sweep_tile<T>, add_gradients<T>,
-                                                   update_parameters<T>};
+                                                   add_sparse_gradients<T>, update_parameters<T>};
 constexpr NetworkKernels network_kernels{network_kernels_of<float>, network_kernels_of<double>};
 constexpr LinearKernels linear_kernels{shift_rows<float>, shift_rows<double>, add_product, logistic_terms};
 

@@ -11,7 +11,7 @@ namespace {
 class CpuBackend final : public Backend {
  public:
   CpuBackend(Context& context, const NetworkShape& shape, bool is_shared)
-      : context_(context), is_shared_(is_shared), layers_(shape.layers()) {
+      : context_(context), is_shared_(is_shared), layers_(shape.layers()), is_used_(shape.sparse_layer().inputs, 1) {
     const NetworkKernels& all = *cpu_kernels(context.instruction_set()).networks;
     kernels_ = shape.type == Scalar::float32 ? all.floats : all.doubles;
     constexpr Index most_bytes = Index{4} << 20;
@@ -38,6 +38,7 @@ class CpuBackend final : public Backend {
     run(goal == SweepGoal::gradient ? std::ssize(groups_) : 1, [&](Index number) {
       kernels_.add_gradients(network, layers_[groups_[number].layer], groups_[number].first_unit, tiles, adds);
     });
+    if (goal == SweepGoal::gradient && network.is_sparse()) sum_sparse_gradients(network, examples, adds);
   }
 
   void update(const NetworkView& network, const UpdateSettings& update) override {
@@ -59,6 +60,20 @@ class CpuBackend final : public Backend {
     Index first_unit;
   };
 
+  /// A task takes a range of the inputs through the rows in order, so the number of tasks changes no sum.
+  void sum_sparse_gradients(const NetworkView& network, const Examples& examples, bool adds) {
+    const Index inputs = network.sparse.inputs;
+    const Index units = layers_.front().units;
+    const Index length = divide_up(inputs, workers_ > 1 ? Index{4} * workers_ : 1);
+    run(divide_up(inputs, length), [&](Index part) {
+      const Index last = std::min((part + 1) * length, inputs);
+      for (Index input = part * length; input < last && !adds; ++input) {
+        if (std::exchange(is_used_[input], 0) != 0) std::fill_n(network.sums + input * units, units, 0);
+      }
+      kernels_.add_sparse_gradients(network, examples, part * length, last, is_used_.data());
+    });
+  }
+
   template <class Task>
   void run(Index count, const Task& task) {
     if (workers_ > 1) return context_.pool().run(count, workers_, [&](Index number, int /*worker*/) { task(number); });
@@ -68,6 +83,7 @@ class CpuBackend final : public Backend {
   Context& context_;
   bool is_shared_;
   std::vector<Layer> layers_;
+  std::vector<std::uint8_t> is_used_;  // This flags each sparse input whose gradient sums may not be zero.
   NetworkKernels::Typed kernels_{};
   Index span_rows_ = 0;
   std::vector<UnitGroup> groups_;

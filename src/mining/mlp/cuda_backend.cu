@@ -1,14 +1,17 @@
 // An optimiser step is four kernels, however deep the network. In the first, a thread block takes its tile of rows
 // through every layer and back. In the second, it takes a patch of one layer's weights over a slice of the tiles.
+// Sparse rows add one kernel before these, and one after.
 
 #include "kernels/neural.hpp"
 #include "mining/mlp/gemm.cuh"
 #include "mining/mlp/network.hpp"
+#include "mining/mlp/sparse_layer.cuh"
 
 namespace orefold::mlp {
 namespace {
 
 constexpr int cuda_tile_rows = gemm_width;
+static_assert(cuda_tile_rows == gpu::warp_size, "The sparse kernels give a tile's rows to a warp's lanes.");
 
 template <class T>
 __device__ void fill_tile(const NetworkView& network, const Examples& examples, SweepGoal goal, Index first, T* tile) {
@@ -19,7 +22,7 @@ __device__ void fill_tile(const NetworkView& network, const Examples& examples, 
     records[row] = neural::prepare_row<cuda_tile_rows>(network, goal, record, tile + row) ? record : nullptr;
   }
   __syncthreads();
-  const Index items = network.inputs() * cuda_tile_rows;
+  const Index items = network.dense_inputs() * cuda_tile_rows;
   const T* record = records[threadIdx.x % cuda_tile_rows];
 #pragma unroll 4
   for (Index item = threadIdx.x; item < items; item += gemm_threads) {
@@ -37,7 +40,8 @@ __device__ void propagate_layer(const NetworkView& network, int depth, bool is_f
   const GemmOperand<T> lines{tile + (is_forwards ? layer.input_line : layer.delta_line) * cuda_tile_rows,
                              cuda_tile_rows, 1, cuda_tile_rows};
   T* out = tile + (is_forwards ? layer.output_line : network.layers[depth - 1].delta_line) * cuda_tile_rows;
-  for (Index unit = 0; unit < weights.count; unit += gemm_height) {
+  const bool is_multiplied = depth == 0 && network.is_sparse();
+  for (Index unit = 0; unit < weights.count && !is_multiplied; unit += gemm_height) {
     gemm.multiply(weights.from(unit), lines, is_forwards ? layer.width : layer.units,
                   [&](int own, int row, T sum) { out[(unit + own) * cuda_tile_rows + row] = sum; });
   }
@@ -102,6 +106,7 @@ struct TileSlices {
   Index tiles;
   Index slice_tiles;
   void* sums;
+  Index first_parameter;  ///< A slice has no sums for the weights of a SparseLayer, which come before this.
 
   OREFOLD_SHARED Index count() const { return divide_up(tiles, slice_tiles); }
 };
@@ -119,8 +124,8 @@ __global__ void __launch_bounds__(gemm_threads, 8 / sizeof(T))
     const T* lines = static_cast<const T*>(network.tiles) + first_tile * tile_size;
     const GemmOperand<T> deltas{lines + layer.delta_line * cuda_tile_rows, layer.units, cuda_tile_rows, 1, tile_size};
     const GemmOperand<T> inputs{lines + layer.input_line * cuda_tile_rows, layer.width, cuda_tile_rows, 1, tile_size};
-    T* out = static_cast<T*>(slices.sums) + slice * (network.size + stat_count) + layer.first_parameter +
-             patch.first_unit * layer.width + patch.first_input;
+    T* out = static_cast<T*>(slices.sums) + slice * (network.size + stat_count - slices.first_parameter) +
+             (layer.first_parameter - slices.first_parameter) + patch.first_unit * layer.width + patch.first_input;
     gemm.multiply(deltas.from(patch.first_unit), inputs.from(patch.first_input),
                   std::min(slices.slice_tiles, slices.tiles - first_tile) * cuda_tile_rows,
                   [&](int unit, int input, T sum) { out[unit * layer.width + input] = sum; });
@@ -129,12 +134,12 @@ __global__ void __launch_bounds__(gemm_threads, 8 / sizeof(T))
 
 template <class T>
 void add_slices(const NetworkView& network, const TileSlices& slices, Index first, bool adds) {
-  const Index size = network.size + stat_count;
-  gpu::for_items<1>(size - first, [=, count = slices.count()] __device__(Index item) {
+  const Index size = network.size + stat_count - slices.first_parameter;
+  gpu::for_items<1>(network.size + stat_count - first, [=, count = slices.count()] __device__(Index item) {
     double sum = adds ? network.sums[first + item] : 0;
 #pragma unroll 8
     for (Index slice = 0; slice < count; ++slice)
-      sum += static_cast<const T*>(slices.sums)[slice * size + first + item];
+      sum += static_cast<const T*>(slices.sums)[slice * size + first + item - slices.first_parameter];
     network.sums[first + item] = sum;
   });
 }
@@ -157,10 +162,14 @@ template <class T>
 class CudaBackend final : public Backend {
  public:
   CudaBackend(Context& context, Place gpu, const NetworkShape& shape, SweepGoal goal, Index most_rows)
-      : context_(context) {
+      : context_(context),
+        first_units_(shape.layers().front().units),
+        sparse_weights_(shape.sparse_weights()),
+        row_work_(shape.row_work()) {
     constexpr Index most_bytes = Index{128} << 20;
     const Index affordable = most_bytes / (shape.tile_lines() * Index{sizeof(T)});
-    span_rows_ = round_up(std::clamp<Index>(affordable, 1, Index{1} << 14), cuda_tile_rows);
+    // A span of sparse rows is shorter, as it may need a copy of its entries.
+    span_rows_ = round_up(std::clamp<Index>(affordable, 1, shape.is_sparse ? 4096 : 16384), cuda_tile_rows);
     if (goal != SweepGoal::gradient) return;
     // The batch statistics come first, as they are sometimes all that is wanted.
     const std::vector<Layer> layers = shape.layers();
@@ -173,8 +182,8 @@ class CudaBackend final : public Backend {
     patch_count_ = std::ssize(patches);
     patches_ = gpu::to_device(context.budget(gpu), patches, "the network");
     const Index slices = std::min(most_slices(), divide_up(std::min(most_rows, span_rows_), cuda_tile_rows));
-    slice_sums_ =
-        context.budget(gpu).allocate(slices * (shape.parameters() + stat_count) * Index{sizeof(T)}, "the network");
+    slice_sums_ = context.budget(gpu).allocate(
+        slices * (shape.parameters() + stat_count - sparse_weights_) * Index{sizeof(T)}, "the network");
   }
 
   Index tile_rows() const override { return cuda_tile_rows; }
@@ -182,13 +191,21 @@ class CudaBackend final : public Backend {
 
   void sweep(const NetworkView& network, const Examples& examples, SweepGoal goal, bool adds) override {
     const Index tiles = divide_up(examples.count, cuda_tile_rows);
-    pace(std::max<Index>(tiles, 128) * cuda_tile_rows * network.size);
+    pace(std::max<Index>(tiles, 128) * cuda_tile_rows * row_work_);
+    if (network.is_sparse()) multiply_sparse_rows<T>(network, examples, goal, first_units_);
     gpu::launch(sweep_tiles<T>, {tiles, gemm_threads}, network, examples, goal);
     if (goal != SweepGoal::gradient && goal != SweepGoal::stats) return;
-    const TileSlices slices{patches_.data<WeightPatch>(), goal == SweepGoal::gradient ? patch_count_ : 1, tiles,
-                            divide_up(tiles, most_slices()), slice_sums_.data()};
+    const TileSlices slices{patches_.data<WeightPatch>(),
+                            goal == SweepGoal::gradient ? patch_count_ : 1,
+                            tiles,
+                            divide_up(tiles, most_slices()),
+                            slice_sums_.data(),
+                            sparse_weights_};
     gpu::launch(multiply_patches<T>, {slices.count() * slices.patch_count, gemm_threads}, network, slices);
-    add_slices<T>(network, slices, goal == SweepGoal::gradient ? 0 : network.size, adds);
+    add_slices<T>(network, slices, goal == SweepGoal::gradient ? sparse_weights_ : network.size, adds);
+    if (goal != SweepGoal::gradient || !network.is_sparse()) return;
+    if (!adds) gpu::clear(network.sums, sparse_weights_ * Index{sizeof(double)});
+    add_sparse_gradients<T>(network, examples);
   }
 
   void update(const NetworkView& network, const UpdateSettings& update) override { update_on_gpu<T>(network, update); }
@@ -208,6 +225,9 @@ class CudaBackend final : public Backend {
   }
 
   Context& context_;
+  Index first_units_;
+  Index sparse_weights_;
+  Index row_work_;
   Index span_rows_ = 0;
   Index patch_count_ = 1;
   Buffer patches_;

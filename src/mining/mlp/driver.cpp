@@ -1,8 +1,10 @@
 #include "mining/mlp/driver.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "core/require.hpp"
+#include "data/entry_source.hpp"
 #include "engine/statistics/features.hpp"
 
 namespace orefold::mlp {
@@ -25,13 +27,22 @@ void check_options(const Options& options) {
   require_within("validation_fraction", options.validation_fraction, 0, below_one);
 }
 
+NetworkShape shape_for(const Dataset& data, const Model& model) {
+  return NetworkShape::of(model.design, data.width(), data.type(), data.is_sparse());
+}
+
+NetworkShape shape_for(const Schema& schema, const Model& model) {
+  const bool is_sparse = schema.layout == FeatureLayout::sparse;
+  return NetworkShape::of(model.design, is_sparse ? schema.sparse_width : schema.columns, Scalar::float32, is_sparse);
+}
+
 RecordPass records_for(const Dataset& data, const Model& model, const ValueRange& value_range) {
-  return {NetworkShape::of(model.design, data.columns(), data.type()), std::ldexp(1, 1 - value_range.weights.high)};
+  return {shape_for(data, model), std::ldexp(1, 1 - value_range.weights.high)};
 }
 
 ValueRange start(Dataset& data, const FeatureOptions& features, Model& model) {
   LearntFeatures learnt = learn_features(data, features, false);
-  model.columns = data.raw_columns();
+  model.columns = data.raw_width();
   model.features = std::move(learnt.features);
   model.history = {};
   return learnt.value_range;
@@ -45,15 +56,18 @@ ValueRange resume(Dataset& data, const Model& model, bool widens = false) {
 
 }  // namespace
 
-Workload training_workload(const Model& model, const Options& options, Index columns) {
-  const Index parameters = NetworkShape::of(model.design, columns, Scalar::float32).parameters();
+Workload training_workload(const Model& model, const Options& options, const Schema& schema) {
+  const NetworkShape shape = shape_for(schema, model);
+  const bool has_batches = options.solver != Solver::lbfgs;
+  // Each step updates all the weights, which for sparse rows is most of the work.
+  const Index update_work = has_batches ? 4 * shape.sparse_weights() / std::max<Index>(options.batch_size, 1) : 0;
   // A GPU takes as long over a small step as a core does.
-  const bool is_small = options.solver != Solver::lbfgs && options.batch_size < (Index{1} << 22) / parameters;
-  if (is_small) return {1, 1};
-  return {std::min<Index>(options.max_iter, 20), 3 * parameters / columns};
+  if (has_batches && options.batch_size < (Index{1} << 22) / (shape.row_work() + update_work)) return {1, 1};
+  return {std::min<Index>(options.max_iter, 20), 3 * (shape.work_per_value() + update_work)};
 }
 
-Workload prediction_workload(const Model& model) {
+Workload prediction_workload(const Model& model, const Schema& schema) {
+  if (schema.layout == FeatureLayout::sparse) return {1, shape_for(schema, model).work_per_value()};
   return {1, 1 + model.parameters.size() / std::max<Index>(model.columns, 1)};
 }
 
@@ -70,17 +84,23 @@ Model train(Dataset& data, Model model, const Options& options, const FeatureOpt
   if (is_new) model.parameters = records.shape.initial_parameters(RandomStream{model.seed}.branch(0));
   model.iterations = 0;
   model.has_converged = false;
+  const std::array reordered{&model.parameters, &model.history.moments};
+  for (Numbers* numbers : reordered) *numbers = records.shape.from_model(*numbers);
   (options.solver == Solver::lbfgs ? train_lbfgs : train_minibatch)(data, records, options, model);
+  for (Numbers* numbers : reordered) *numbers = records.shape.to_model(*numbers);
   return model;
 }
 
 LossAndGradient loss_and_gradient(Dataset& data, const Model& model, double alpha) {
   const ValueRange value_range = resume(data, model);
-  return loss_and_gradient_at(data, records_for(data, model, value_range), alpha, model.parameters.doubles());
+  const RecordPass records = records_for(data, model, value_range);
+  auto [loss, gradient] =
+      loss_and_gradient_at(data, records, alpha, records.shape.from_model(model.parameters).doubles());
+  return {loss, records.shape.to_model(Numbers(std::move(gradient))).doubles()};
 }
 
 void check(const Model& model) {
-  require_within("The model's number of columns", model.columns, 1, max_columns);
+  require_within("The model's number of columns", model.columns, 1, max_sparse_columns);
   const NetworkShape shape =
       NetworkShape::of(model.design, feature_count(model.features.categories, model.columns), Scalar::float64);
   const History& history = model.history;
@@ -95,7 +115,11 @@ void check(const Model& model) {
 PredictPass prepare_prediction(Dataset& data, const Model& model, SweepGoal goal, bool widens) {
   resume(data, model, widens);
   data.context().begin_stage("Predicting", 1);
-  return {NetworkShape::of(model.design, data.columns(), data.type()), {model.parameters}, goal};
+  NetworkShape shape = shape_for(data, model);
+  // A few rows read their weights where they lie, as transposing all of them would take longer. The bits are the same.
+  constexpr Index inputs_per_row = 256;
+  shape.is_transposed = shape.is_sparse && data.rows() > shape.inputs / inputs_per_row;
+  return {shape, {shape.from_model(model.parameters)}, goal};
 }
 
 }  // namespace orefold::mlp

@@ -4,8 +4,8 @@
 
 namespace orefold::mlp {
 
-Workload training_workload(const Model& model, const Options& options, Index columns);
-Workload prediction_workload(const Model& model);
+Workload training_workload(const Model& model, const Options& options, const Schema& schema);
+Workload prediction_workload(const Model& model, const Schema& schema);
 
 /// Trains on `data`, whose labels or targets must suit the model's design.
 Model train(Dataset& data, Model model, const Options& options, const FeatureOptions& features);

@@ -47,7 +47,9 @@ class MinibatchTrainer {
         alpha_(options.alpha * pass.weight_scale),
         model_(model),
         history_(model.history),
-        sampler_(data.rows(), shape_.record_bytes(), options, RandomStream{model.seed}.branch(1)),
+        // Sparse rows get the batches of their dense form.
+        sampler_(data.rows(), NetworkShape{shape_.design, shape_.inputs, shape_.type}.record_bytes(), options,
+                 RandomStream{model.seed}.branch(1)),
         network_(context_, data.place(), shape_, model.parameters,
                  {SweepGoal::gradient, std::max(sampler_.batch_rows, sampler_.validation_rows), true}),
         records_(data, pass, sampler_.window_rows) {
@@ -159,7 +161,7 @@ class MinibatchTrainer {
     TargetSquares total(shape_.targets());
     sampler_.for_validation_windows([&](const RowOrder& order, Index count) {
       visit_real(shape_.type, [&]<class T>(T) {
-        const T* targets = static_cast<const T*>(records_.on_host(order, count)) + shape_.inputs;
+        const T* targets = static_cast<const T*>(records_.on_host(order, count)) + shape_.dense_inputs();
         for (Index row = 0; row < count; ++row) {
           total.add(targets + row * shape_.record_size(), targets[row * shape_.record_size() + shape_.targets()]);
         }

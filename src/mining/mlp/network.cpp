@@ -39,7 +39,8 @@ Network::Network(Context& context, Place place, const NetworkShape& shape, const
            nullptr,
            nullptr,
            nullptr,
-           nullptr};
+           nullptr,
+           shape.sparse_layer()};
   if (usage.goal != SweepGoal::gradient) return;
   view_.is_weight = static_cast<const std::uint8_t*>(allocate(view_.size, shape.weight_flags().data()));
   view_.sums = static_cast<double*>(allocate((view_.size + stat_count) * Index{sizeof(double)}));
@@ -53,8 +54,10 @@ void Network::run(Examples examples, SweepGoal goal, bool adds) {
   }
 }
 
-std::vector<double> Network::sums() const {
-  return fetch(view_.sums, view_.size + stat_count);
+std::vector<double> Network::sums(Index padded_size) const {
+  std::vector<double> values = huge_page_zeros(padded_size);
+  copy_on(place_, values.data(), view_.sums, (view_.size + stat_count) * Index{sizeof(double)});
+  return values;
 }
 
 std::vector<double> Network::stats() const {

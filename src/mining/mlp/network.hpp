@@ -47,7 +47,8 @@ class Network {
   /// Takes any number of rows, up to `most_rows`, through the network. The sums start afresh unless `adds` is set.
   void run(Examples examples, SweepGoal goal, bool adds = false);
 
-  std::vector<double> sums() const;
+  /// Returns the gradient and then the batch statistics, followed by zeros.
+  std::vector<double> sums(Index padded_size) const;
   std::vector<double> stats() const;
 
   /// Must be called before any update. The moments start at zero unless `count` of them are given.

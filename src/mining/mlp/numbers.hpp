@@ -14,6 +14,9 @@ inline const void* address_of(const Numbers& numbers) {
 /// Copies the numbers into memory of their own, even if the type is the same.
 Numbers copy_as(Scalar type, const Numbers& numbers);
 
+/// Copies some sets of `set_size` numbers, and transposes the matrix of `height` by `width` that starts each.
+Numbers transpose_heads(const Numbers& sets, Index set_size, Index height, Index width);
+
 /// Returns whether no number exceeds the magnitude. A NaN makes it false.
 bool are_within(const Numbers& numbers, double magnitude);
 

@@ -9,9 +9,10 @@
 
 namespace orefold::mlp {
 
-/// Maps each row to its record: its inputs, targets and weight. A dropped row's record is all NaN.
+/// Maps each row to its record: its dense inputs, targets and weight. A dropped row's record is all NaN.
 struct RecordPass {
   static constexpr auto name = "mlp.record";
+  static constexpr auto layouts = dense_or_sparse;
 
   NetworkShape shape;
   double weight_scale = 1;  ///< This power of two keeps every weight within a float's range.
@@ -47,13 +48,14 @@ void record_on_gpu(const RecordWriter& writer, void* out);
 /// numbers, so a weight below zero stands for an overflow.
 struct GradientPass {
   static constexpr auto name = "mlp.gradient";
+  static constexpr auto layouts = dense_or_sparse;
 
   RecordPass records;
   Parameters parameters{};
 
   Index size() const { return parameters.size() + stat_count; }
   Reduction reduction(Index /*columns*/) const { return tile_reduction(size()); }
-  Index work_per_value() const { return 3 * divide_up(size(), records.shape.inputs); }
+  Index work_per_value() const { return 3 * records.shape.work_per_value(); }
 
   static void fields(auto& self, auto&& visit) {
     visit("records", self.records);
@@ -64,13 +66,14 @@ struct GradientPass {
 /// Maps each row to its label or its values.
 struct PredictPass {
   static constexpr auto name = "mlp.predict";
+  static constexpr auto layouts = dense_or_sparse;
 
   NetworkShape shape;
   Parameters parameters{};
   SweepGoal goal = SweepGoal::values;
 
   static Reduction reduction(Index /*columns*/) { return {}; }
-  Index work_per_value() const { return divide_up(parameters.size(), shape.inputs); }
+  Index work_per_value() const { return shape.work_per_value(); }
   Index output_bytes() const {
     return goal == SweepGoal::labels ? shape.targets() * Index{sizeof(Label)}
                                      : shape.design.answers * size_of(shape.type);

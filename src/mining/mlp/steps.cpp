@@ -2,6 +2,7 @@
 #include <optional>
 
 #include "kernels/cpu/kernels.hpp"
+#include "mining/mlp/entry_buffer.hpp"
 #include "mining/mlp/network.hpp"
 #include "mining/mlp/passes.hpp"
 
@@ -20,88 +21,129 @@ void record(const RecordPass& pass, const Shard& shard, const Block& block, void
   });
 }
 
-/// One worker's network, with room for the records of one span.
+/// One worker's network. It collects rows until they fill a span, so the pieces in which they come change no sum.
 class GradientWorker {
  public:
   GradientWorker(const GradientPass& pass, Shard& shard, Index most_rows)
       : pass_(pass.records),
         shard_(shard),
         network_(shard.context(), shard.place(), pass_.shape, pass.parameters, {SweepGoal::gradient, most_rows, false}),
-        records_(shard.budget().allocate(std::min(most_rows, network_.span_rows()) * pass_.output_bytes(), "records")) {
-  }
+        records_(shard.budget().allocate(std::min(most_rows, network_.span_rows()) * pass_.output_bytes(), "records")),
+        entries_(shard.budget(), shard.place()) {}
 
   Index span_rows() const { return network_.span_rows(); }
+  bool has_rows() const { return has_sums_ || waiting_ > 0; }
 
-  std::vector<double> sums() const {
-    std::vector<double> sums = network_.sums();
+  void take(const Block& block) {
+    for (Index first = 0; first < block.rows;) {
+      const Block part = block.part(first, std::min(span_rows() - waiting_, block.rows - first), 0);
+      record(pass_, shard_, part, records_.data() + waiting_ * pass_.output_bytes());
+      first += part.rows;
+      waiting_ += part.rows;
+      if (part.rows == span_rows()) {
+        sweep(part.entries);
+        continue;
+      }
+      if (pass_.shape.is_sparse) entries_.append(part.entries, shard_.place());
+      if (waiting_ == span_rows()) sweep_collected();
+    }
+  }
+
+  /// Returns the sums of the rows that it has taken since the last call.
+  std::vector<double> take_sums(Index padded_size) {
+    if (waiting_ > 0) sweep_collected();
+    has_sums_ = false;
+    std::vector<double> sums = network_.sums(padded_size);
     if (std::ranges::all_of(sums, [](double sum) { return std::abs(sum) < 1e200; })) return sums;
     std::ranges::fill(sums, -1e30);
     return sums;
   }
 
-  void take(const Block& block, bool adds) {
-    for (Index first = 0; first < block.rows; first += network_.span_rows()) {
-      const Block span = block.part(first, std::min(network_.span_rows(), block.rows - first), 0);
-      record(pass_, shard_, span, records_.data());
-      network_.run({records_.data(), pass_.shape.record_size(), {}, 0, span.rows}, SweepGoal::gradient,
-                   adds || first > 0);
-    }
+ private:
+  void sweep(const Entries& entries) {
+    network_.run({records_.data(), pass_.shape.record_size(), {}, 0, std::exchange(waiting_, 0), nullptr, entries},
+                 SweepGoal::gradient, std::exchange(has_sums_, true));
   }
 
- private:
+  void sweep_collected() {
+    sweep(pass_.shape.is_sparse ? entries_.view() : Entries{});
+    entries_.clear();
+  }
+
   const RecordPass& pass_;
   const Shard& shard_;
   Network network_;
   Buffer records_;
+  EntryBuffer entries_;
+  Index waiting_ = 0;  // This many rows have been collected.
+  bool has_sums_ = false;
 };
+
+/// Returns the number of rows whose gradient the CPU adds to the exact sums at once.
+Index gradient_block_rows(const NetworkShape& shape) {
+  constexpr Index most_work = Index{1} << 30;  // The limit lets the caller cancel soon.
+  // Every weight then takes an exact addition, which only many sparse rows repay.
+  const Index wanted = shape.is_sparse ? std::max<Index>(shape.inputs / 8, 2048) : tile_rows_for(shape.inputs, 0);
+  return std::min(wanted, round_up(divide_up(most_work, shape.row_work() + stat_count), 64));
+}
 
 /// The CPU step of a GradientPass. It adds each block's gradient to the exact sums.
 class CpuGradient final : public Step {
  public:
   CpuGradient(const GradientPass& pass, Shard& shard)
-      : pass_(pass), shard_(shard), workers_(shard.context().threads()) {}
+      : pass_(pass),
+        shard_(shard),
+        block_rows_(gradient_block_rows(pass.records.shape)),
+        workers_(shard.context().threads()) {}
 
   Needs needs() const override {
-    constexpr Index most_work = Index{1} << 30;  // The limit lets the caller cancel soon.
     const NetworkShape& shape = pass_.records.shape;
-    const Index rows = std::min(tile_rows_for(shape.inputs, 0), round_up(divide_up(most_work, pass_.size()), 64));
-    const Index span = std::min(rows, cpu_backend(shard_.context(), shape, false)->span_rows());
-    return {rows, 33 * pass_.size() + span * (shape.tile_lines() * size_of(shape.type) + shape.record_bytes())};
+    const Index span = std::min(block_rows_, cpu_backend(shard_.context(), shape, false)->span_rows());
+    const Index entry_bytes =
+        shape.is_sparse ? 24 * divide_up(shard_.entry_count(), std::max<Index>(shard_.rows(), 1)) : 0;
+    return {block_rows_,
+            33 * pass_.size() + span * (shape.tile_lines() * size_of(shape.type) + shape.record_bytes() + entry_bytes)};
   }
 
   void process(const Block& block, Reduction& reduction) override {
     std::optional<GradientWorker>& worker = workers_[block.worker];
-    if (!worker) worker.emplace(pass_, shard_, needs().block_rows);
-    worker->take(block, false);
-    std::vector<double> sums = worker->sums();
-    sums.resize(padded_tile_sums(pass_.size()));
+    if (!worker) worker.emplace(pass_, shard_, block_rows_);
+    worker->take(block);
+    if (!is_last_piece(block)) return;
+    const std::vector<double> sums = worker->take_sums(padded_tile_sums(pass_.size()));
     add_tile(cpu_kernels(shard_.context().instruction_set()), block.worker, sums, reduction);
   }
 
  private:
+  /// A block of sparse rows may come in pieces.
+  bool is_last_piece(const Block& block) const {
+    const Index end = block.offset + block.rows;
+    return !pass_.records.shape.is_sparse || end % block_rows_ == 0 || end == shard_.rows();
+  }
+
   const GradientPass& pass_;
   Shard& shard_;
+  Index block_rows_;
   std::vector<std::optional<GradientWorker>> workers_;
 };
 
 /// The CUDA step of a GradientPass. It adds up spans in their order, wherever the blocks end.
 class CudaGradient final : public Step {
  public:
-  CudaGradient(const GradientPass& pass, Shard& shard) : worker_(pass, shard, std::max<Index>(shard.rows(), 1)) {}
+  CudaGradient(const GradientPass& pass, Shard& shard)
+      : size_(pass.size()), worker_(pass, shard, std::max<Index>(shard.rows(), 1)) {}
 
   Needs needs() const override { return {worker_.span_rows()}; }
 
-  void process(const Block& block, Reduction& /*reduction*/) override {
-    worker_.take(block, std::exchange(has_sums_, true));
-  }
+  void process(const Block& block, Reduction& /*reduction*/) override { worker_.take(block); }
 
   void finish(Reduction& reduction) override {
-    if (has_sums_) add_totals(worker_.sums(), reduction);
+    if (worker_.has_rows()) add_totals(worker_.take_sums(size_), reduction);
   }
 
  private:
+  Index size_;
   GradientWorker worker_;
-  bool has_sums_ = false;
 };
 
 /// The step of a PredictPass, on either device.
@@ -120,7 +162,8 @@ class PredictStep final : public Step {
     if (!networks_[block.worker]) start(block.worker);
     for (Index first = 0; first < block.rows; first += length_) {
       const Index count = std::min(length_, block.rows - first);
-      networks_[block.worker]->run({block.values, block.columns, {}, first, count, block.output}, pass_.goal);
+      networks_[block.worker]->run({block.values, block.columns, {}, first, count, block.output, block.entries},
+                                   pass_.goal);
     }
   }
 

@@ -405,6 +405,14 @@ def network_with_several_labels(share):
 
 
 @case
+def network_of_sparse_rows(share):
+    words = scipy.sparse.csr_matrix(np.random.default_rng(0).poisson(0.2, (ROWS, 30)))
+    model = of.MLPClassifier((5,), solver="lbfgs", max_iter=3, random_state=0, device=share.device)
+    model.fit(share.of(words), share.of(blobs()[1]))
+    return fitted(model, "~loss_") | {"~probabilities": share.whole(model.predict_proba(share.of(words)))}
+
+
+@case
 def metrics(share):
     rows, labels = blobs(3)
     shares = np.exp(rows.astype(np.float64)) / np.exp(rows.astype(np.float64)).sum(axis=1, keepdims=True)
