@@ -54,7 +54,7 @@ class MLPClassifier(Classifier, Network):
     max_fun : int, default=15000
         L-BFGS takes at most this many passes.
     early_stopping : bool, default=False
-        Hold out `validation_fraction` of the rows, and keep the weights that score best on them.
+        Hold out `validation_fraction` of the rows, and keep the weights that score best on them. L-BFGS does not.
     warm_start : bool, default=False
         `fit` goes on from where the last call stopped, with the optimiser's state.
     random_state : int or RandomState, optional

@@ -153,6 +153,9 @@ class Network(NumericEstimator):
             raise AttributeError("partial_fit needs solver='adam' or 'sgd', as L-BFGS takes all the rows at once.")
         return True
 
+    def _stops_early(self) -> bool:
+        return bool(self.early_stopping) and self.solver != "lbfgs"
+
     def _resumes(self, is_partial: bool) -> bool:
         return hasattr(self, "_weights") and bool(is_partial or self.warm_start)
 
@@ -191,8 +194,10 @@ class Network(NumericEstimator):
         return [int(size) for size in listed]
 
     def _options(self, is_partial: bool) -> _core.NetworkOptions:
-        if self.early_stopping and (is_partial or self.solver == "lbfgs"):
-            raise InputError(f"{'partial_fit' if is_partial else 'L-BFGS'} does not support early_stopping=True.")
+        if self.early_stopping and is_partial:
+            raise InputError("partial_fit does not support early_stopping=True.")
+        if self.early_stopping and not self._stops_early():
+            warnings.warn("early_stopping has no effect with L-BFGS, which trains on all the rows.", stacklevel=6)
         options = _core.NetworkOptions()
         for name in (*_REALS, "validation_fraction"):
             setattr(options, name, float(getattr(self, name)))
@@ -275,9 +280,9 @@ class Network(NumericEstimator):
             "t_": history.rows_seen,
             "loss_": model.loss,
             "loss_curve_": losses,
-            "best_loss_": None if self.early_stopping else min(losses[history.run_start :], default=model.loss),
+            "best_loss_": None if self._stops_early() else min(losses[history.run_start :], default=model.loss),
             "validation_scores_": scores or None,
-            "best_validation_score_": model.best_score if self.early_stopping else None,
+            "best_validation_score_": model.best_score if self._stops_early() else None,
         }
 
     def _check_loaded(self) -> None:

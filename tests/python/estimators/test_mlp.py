@@ -266,6 +266,17 @@ def test_early_stopping_scores_rows_that_it_never_trains_on(plain_device, task):
     assert max(model.validation_scores_[-4:]) < max(model.validation_scores_[:-4]) + model.tol
 
 
+def test_early_stopping_has_no_effect_on_lbfgs_and_partial_fit_refuses_it():
+    data = problem("squared_error")
+    with pytest.warns(UserWarning, match="no effect") as caught:
+        model = network("squared_error", solver="lbfgs", max_iter=2, early_stopping=True).fit(*data)
+    assert caught[0].filename == __file__
+    assert_same_weights(model, network("squared_error", solver="lbfgs", max_iter=2).fit(*data))
+    assert model.best_validation_score_ is None
+    with pytest.raises(of.Error, match="does not support"):
+        model.set_params(solver="adam").partial_fit(*data)
+
+
 def test_early_stopping_on_equal_targets_follows_the_squared_error(plain_device):
     rows, targets = np.ones((50, 2)), np.full(50, 3.0)
     model = network("squared_error", early_stopping=True, learning_rate_init=0.01, device=plain_device)
@@ -346,7 +357,6 @@ ROWS = np.float32([[0], [1], [2], [3]])
         ({"hidden_layer_sizes": 10**7}, (ROWS, ROWS), "at most 1048576"),
         ({"hidden_layer_sizes": (10**6, 10**6)}, (ROWS, ROWS), "Not enough memory for the network"),
         ({"early_stopping": True}, (ROWS, ROWS), "holds out 1 of 4"),
-        ({"early_stopping": True, "solver": "lbfgs"}, (ROWS, ROWS), "does not support"),
         ({"warm_start": True, "activation": "tanh"}, (ROWS, ROWS), "training began with 'relu'"),
         ({"warm_start": True}, (ROWS, ROWS, [0] * 4), "weight of zero"),
     ],
