@@ -175,13 +175,13 @@ class MinibatchTrainer {
       network_.run(records_.window(order, count), SweepGoal::stats, order.window_start > 0);
     });
     const std::vector<double> stats = network_.stats();
-    if (stats[weight_stat] == 0) {
+    const double baseline = shape_.classifies() ? stats[weight_stat] : baseline_;
+    if (baseline == 0) {
       throw InputError(
-          "The rows that early stopping holds out have no weight. Raise validation_fraction, or turn early_stopping "
-          "off.");
+          "The rows that early stopping holds out have no weight, or all the same target. Raise "
+          "validation_fraction, or turn early_stopping off.");
     }
-    // Labels have no variance, and nor have equal targets, so their errors count as they are.
-    return 1 - stats[error_stat] / (baseline_ > 0 ? baseline_ : stats[weight_stat]);
+    return 1 - stats[error_stat] / baseline;
   }
 
   /// These two measure the latest epoch against the best one before it.

@@ -277,14 +277,6 @@ def test_early_stopping_has_no_effect_on_lbfgs_and_partial_fit_refuses_it():
         model.set_params(solver="adam").partial_fit(*data)
 
 
-def test_early_stopping_on_equal_targets_follows_the_squared_error(plain_device):
-    rows, targets = np.ones((50, 2)), np.full(50, 3.0)
-    model = network("squared_error", early_stopping=True, learning_rate_init=0.01, device=plain_device)
-    error = model.fit(rows, targets).predict(rows[:1])[0] - 3
-    assert abs(error) < 0.1
-    assert model.best_validation_score_ == pytest.approx(1 - error**2)
-
-
 def test_text_gaps_and_dropped_rows(plain_device):
     table = {"x": [0, 1, None, 1e3, 1e3 + 1, 7], "shop": list("aabbba"), "y": [1, 1, 9, 5, 5, 1], "w": [1e40] * 6}
     options = {"solver": "lbfgs", "categorical": "onehot", "standardize": True, "hidden": 30, "device": plain_device}
@@ -357,6 +349,7 @@ ROWS = np.float32([[0], [1], [2], [3]])
         ({"hidden_layer_sizes": 10**7}, (ROWS, ROWS), "at most 1048576"),
         ({"hidden_layer_sizes": (10**6, 10**6)}, (ROWS, ROWS), "Not enough memory for the network"),
         ({"early_stopping": True}, (ROWS, ROWS), "holds out 1 of 4"),
+        ({"early_stopping": True, "validation_fraction": 0.5}, (ROWS, [1] * 4), "all the same target"),
         ({"warm_start": True, "activation": "tanh"}, (ROWS, ROWS), "training began with 'relu'"),
         ({"warm_start": True}, (ROWS, ROWS, [0] * 4), "weight of zero"),
     ],
