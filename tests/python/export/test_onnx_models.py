@@ -5,7 +5,9 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.utils import get_tags
 
 import orefold as of
 from onnx_sessions import Exported
@@ -120,6 +122,20 @@ def test_a_model_of_an_array_takes_one_matrix(model, columns, exported):
     assert graph.inputs == {"X": ("tensor(double)", ["rows", columns])}
     graph.check(rows)
     graph.check(rows[:1])
+
+
+@each_of([model for model in EVERY_KIND if get_tags(model).input_tags.sparse])
+def test_a_model_of_sparse_rows_takes_their_dense_form(model, exported):
+    rows = sparse.random(200, 30, 0.2, "csr", random_state=0)
+    model = fitted(model, rows, rows @ np.arange(30))
+    found = exported(model).check(rows.toarray())
+    if "label" in found:
+        assert found["label"].tolist() == model.predict(rows).tolist()
+
+
+def test_sparse_coefficients(exported):
+    rows = np.random.default_rng(0).normal(size=(100, 6))
+    exported(fitted(of.LogisticRegression(alpha=9, l1_ratio=1), rows, rows[:, 0]).sparsify()).check(rows)
 
 
 @each_of(EVERY_KIND)
