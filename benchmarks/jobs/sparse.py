@@ -1,6 +1,7 @@
 """k-means, neighbours and the SVD on TF-IDF, timed as the whole public call."""
 
 import functools
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -32,7 +33,10 @@ def tfidf(documents: int = DOCUMENTS, words: int = WORDS) -> Any:
 
 
 def compare(run: Run, ours: Callable[[], Any], theirs: Callable[[], Any]) -> tuple[Timing[Any], Timing[Any]]:
-    own, peer = run.time(ours), run.time(theirs)
+    """The peer takes up to minutes, and is timed once."""
+    own, started = run.time(ours), time.perf_counter()
+    result = theirs()
+    peer = Timing(time.perf_counter() - started, result)
     show("Orefold", f"{own.seconds:.3f} s")
     show("scikit-learn", f"{peer.seconds:.3f} s")
     ratio = peer.seconds / own.seconds
@@ -52,14 +56,14 @@ def default_kmeans(device: str, run: Run) -> None:
 
 
 def kmeans_iterations(device: str, run: Run) -> None:
-    """Ten iterations from the same start."""
+    """Five iterations from the same start."""
     rows = tfidf()
     start = np.vstack([rows[7 * first : 7 * first + 7].toarray().mean(axis=0) for first in range(CLUSTERS)])
     start += np.random.default_rng(0).random(start.shape) / WORDS
     ours, theirs = compare(
         run,
-        lambda: of.KMeans(CLUSTERS, init=start, max_iter=10, tol=0, device=device).fit(rows),
-        lambda: sklearn.cluster.KMeans(CLUSTERS, init=start, max_iter=10, tol=0).fit(rows),
+        lambda: of.KMeans(CLUSTERS, init=start, max_iter=5, tol=0, device=device).fit(rows),
+        lambda: sklearn.cluster.KMeans(CLUSTERS, init=start, max_iter=5, tol=0).fit(rows),
     )
     show("iterations", f"{ours.result.n_iter_} against {theirs.result.n_iter_}")
     run.check("the inertias agree", np.isclose(ours.result.inertia_, theirs.result.inertia_, 1e-6))

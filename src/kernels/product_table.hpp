@@ -20,8 +20,6 @@ struct ProductBounds {
 
   OREFOLD_SHARED double slack(double norm) const { return error * (row_norm + norm) + underflow; }
   OREFOLD_SHARED double estimate(double norm, double product) const { return (row_norm + norm) - 2 * product; }
-  OREFOLD_SHARED double lower(double norm, double product) const { return estimate(norm, product) - slack(norm); }
-  OREFOLD_SHARED double upper(double norm, double product) const { return estimate(norm, product) + slack(norm); }
 };
 
 /// A view of a ProductTable, on either device.
@@ -45,10 +43,37 @@ struct ProductView {
   }
 
   OREFOLD_SHARED ProductBounds bounds_for(const SparseRow& row) const {
+    const auto square = [&](Index at) { return (row.values[at] * scale) * (row.values[at] * scale); };
     double norm = 0;
-    for (Index at = 0; at < row.size; ++at) norm += (row.values[at] * scale) * (row.values[at] * scale);
+    Index at = 0;
+    for (; at + 4 <= row.size; at += 4) norm += join_lanes(square(at), square(at + 1), square(at + 2), square(at + 3));
+    for (; at < row.size; ++at) norm += square(at);
     const double error = static_cast<double>(row.size + 8) * 0x1p-23;
     return {norm, error < 1 ? error : 0x1p200};
+  }
+
+  /// Bounds on a scaled squared distance.
+  struct Interval {
+    double lower;
+    double upper;
+  };
+
+  OREFOLD_SHARED Interval interval(const ProductBounds& bounds, Index point, double product) const {
+    const double estimate = bounds.estimate(norms[point], product);
+    return {estimate - bounds.slack(norms[point]), estimate + bounds.slack(norms[point])};
+  }
+
+  /// Returns far closer bounds than the table's, from a search for the row's columns among the point's.
+  OREFOLD_SHARED Interval close_interval(const SparseRow& row, double row_norm, Index point) const {
+    const SparseRow own = row_of(points, point);
+    double sum = 0;
+    for (Index at = 0; at < row.size && own.size > 0; ++at) {
+      Index found = 0;
+      for (Index length = own.size; length > 1; length -= length / 2)
+        found += own.columns[found + length / 2] <= row.columns[at] ? length / 2 : 0;
+      if (own.columns[found] == row.columns[at]) sum += (row.values[at] * scale) * (own.values[found] * scale);
+    }
+    return interval({row_norm, static_cast<double>(row.size + own.size + 16) * 0x1p-51}, point, sum);
   }
 
   /// Returns a squared distance to about twelve digits, from a product of doubles unless that has cancelled.

@@ -9,6 +9,7 @@ import typer
 import orefold
 from orefold._cli import options
 from orefold._cli.groups import with_groups
+from orefold._errors import InputError
 from orefold._printable import counted
 
 if TYPE_CHECKING:
@@ -28,7 +29,13 @@ Queries = Annotated[
 @with_groups
 def neighbors(
     files: options.Files,
-    k: Annotated[int, typer.Option("-k", min=1, metavar="N", help="The number of neighbours for each query.")],
+    k: Annotated[
+        int | None, typer.Option("-k", min=1, metavar="N", help="The number of neighbours for each query.")
+    ] = None,
+    radius: Annotated[
+        float | None,
+        typer.Option(metavar="DISTANCE", help="Find all rows within this distance. With 0, find duplicates."),
+    ] = None,
     queries: Queries = None,
     metric: options.Metric = "euclidean",
     output: options.ResultsFile = None,
@@ -43,23 +50,26 @@ def neighbors(
     inputs: options.InputOptions,
     running: options.RunOptions,
 ) -> None:
-    """Find the exact nearest rows of files to each query.
+    """Find the exact nearest rows of files to each query, or all the rows within a radius.
 
     The result has a line for each neighbour: query, rank, row and distance. Queries and rows count from 0, and ranks
     from 1. Without --queries, a row is not its own neighbour. --keep copies columns of the queries.
     """
+    import numpy as np
     import pyarrow as pa
 
     from orefold._cli import destinations
     from orefold._cli import output as results
     from orefold._cli.row_results import kept_columns
     from orefold._cluster.mpi import concatenated, own_rank
-    from orefold._report.neighbors import neighbors_report
+    from orefold._report.neighbors import neighbors_report, radius_report
 
+    if (k is None) == (radius is None):
+        raise InputError("Give either -k, for a number of neighbours, or --radius, for all the rows within a distance.")
     destinations.check_destination(output, destinations.TYPED_SUFFIXES)
     destinations.check_destination(report, destinations.REPORT_SUFFIXES)
     destinations.require_apart([output, report], [*files, *(queries or [])])
-    model = orefold.NearestNeighbors(k, metric=metric, **dataclasses.asdict(encoding))
+    model = orefold.NearestNeighbors(k or 1, metric=metric, **dataclasses.asdict(encoding))
     options.FitOptions(assignments=assignments, device=device).configured(model, "n_neighbors")
     with running.config():
         source = inputs.open(files, running, columns, exclude)
@@ -69,34 +79,44 @@ def neighbors(
             asked or source, options.split_names(keep), options.is_csv(output, running.as_json), _COLUMNS
         )
         started = time.perf_counter()
-        distances, rows = map(concatenated, model.fit(source).kneighbors(asked))
+        model.fit(source)
+        if k is None:
+            counts, distances, rows = map(concatenated, model._search_radius(asked, radius, True))
+        else:
+            distances, rows = map(concatenated, model.kneighbors(asked))
+            counts = np.broadcast_to(k, len(rows))
         running.note(f"Searched {counted(model.n_samples_fit_, 'row')} in {time.perf_counter() - started:.3g} s.")
     if own_rank() > 0:
         return
 
-    if report:
+    if radius is not None:
+        running.note(f"{np.count_nonzero(counts):,} of {len(counts):,} queries have a row within {radius:g}.")
+    if report and radius is not None:
+        radius_report(counts, radius, model.n_samples_fit_).write(report, files)
+    elif report:
         neighbors_report(distances, model.n_samples_fit_).write(report, files)
-    schema = next(_batches(distances, rows, kept)).schema
+    schema = next(_batches(counts, distances, rows, kept)).schema
     if output:
-        results.write_batches(output, schema, rows.size, _batches(distances, rows, kept))
+        results.write_batches(output, schema, rows.size, _batches(counts, distances, rows, kept))
         running.note(f"Wrote {counted(rows.size, 'row')} to {output}.")
     if not (output or running.as_json) and sys.stdout.isatty() and rows.size <= _TERMINAL_ROWS:
-        results.show_table(pa.Table.from_batches(_batches(distances, rows, kept)))
+        results.show_table(pa.Table.from_batches(_batches(counts, distances, rows, kept)))
     elif running.as_json or not output:
-        results.print_batches(schema, _batches(distances, rows, kept), running.as_json)
+        results.print_batches(schema, _batches(counts, distances, rows, kept), running.as_json)
 
 
-def _batches(distances: Any, rows: Any, kept: "BatchFile | None") -> Iterator["pa.RecordBatch"]:
-    """Yields a row for each neighbour of each query. A dropped query has nulls."""
+def _batches(counts: Any, distances: Any, rows: Any, kept: "BatchFile | None") -> Iterator["pa.RecordBatch"]:
+    """Yields a row for each neighbour of each query. A dropped query has nulls. There is at least one batch."""
     import numpy as np
     import pyarrow as pa
 
-    count, first_query = rows.shape[1], 0
+    starts, first_query = np.append(0, np.cumsum(counts)), 0
     for queries in [None] if kept is None else map(kept.__getitem__, range(len(kept))):
-        end_query = len(rows) if queries is None else first_query + len(queries)
-        for first in range(first_query * count, end_query * count, _BATCH_ROWS):
-            part = slice(first, min(first + _BATCH_ROWS, end_query * count))
-            query, rank = np.divmod(np.arange(part.start, part.stop), count)
+        end_query = len(counts) if queries is None else first_query + len(queries)
+        for first in range(starts[first_query], max(starts[end_query], starts[first_query] + 1), _BATCH_ROWS):
+            part = slice(first, min(first + _BATCH_ROWS, starts[end_query]))
+            query = np.searchsorted(starts, pairs := np.arange(part.start, part.stop), side="right") - 1
+            rank = pairs - starts[query]
             found, distance = rows.reshape(-1)[part], distances.reshape(-1)[part]
             own = query, rank + 1, pa.array(found, mask=found < 0), pa.array(distance, from_pandas=True)
             copied = (

@@ -101,7 +101,13 @@ ReportFile = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Writ
 Standardize = Annotated[bool, typer.Option("--standardize", help="Give each column mean 0 and variance 1.")]
 Categorical = Annotated[str, typer.Option(metavar="error|onehot", help="What to do with columns of text.")]
 OnMissing = Annotated[str, typer.Option(metavar="error|drop|mean", help="What to do with missing values.")]
-Metric = Annotated[str, typer.Option(metavar="euclidean|cosine", help="How distance is measured.")]
+Metric = Annotated[
+    str,
+    typer.Option(
+        metavar="NAME",
+        help="One of euclidean, cosine, manhattan, chebyshev and inner_product, or minkowski with --set p=N.",
+    ),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Mpi = Annotated[bool, typer.Option("--mpi", help="Divide the files among the ranks that mpirun has started.")]
 Scheduler = Annotated[

@@ -4,6 +4,7 @@ import functools
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -72,7 +73,9 @@ def _by_lanczos(square: Floats, count: int) -> tuple[Floats, Floats] | None:
     size, scale = len(square), square.trace()
     if not 1e-100 < scale < 1e100:
         return None
-    basis, diagonal, lengths = np.empty((size // 3, size)), [], []
+    basis = np.empty((size // 3, size))
+    diagonal: list[float] = []
+    lengths: list[Any] = []
     vector = np.random.default_rng(0).standard_normal(size)
     length = np.linalg.norm(vector)
     for steps in range(1, len(basis) + 1):

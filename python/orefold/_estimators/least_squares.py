@@ -96,7 +96,7 @@ class LeastSquares(Regressor, LinearEstimator):
     def _model(self) -> _core.LinearModel:
         return self._model_with(self.coef_, self.intercept_)
 
-    def _read_training_rows(self, data: Any, y: Any, weights: Any) -> tuple[Rows, Floats]:
+    def _read_with_targets(self, data: Any, y: Any, weights: Any) -> tuple[Rows, Floats]:
         return self._read_targeted(data, y, weights, dataclasses.replace(self._untrained(), takes_gpu_targets=True))
 
     def _solve(self, rows: Rows, options: _core.LeastSquaresOptions) -> _core.LeastSquaresFit:
@@ -171,7 +171,7 @@ class LinearRegression(LeastSquares):
     @collective
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Find the coefficients. With a table, `y` and `sample_weight` may name columns."""
-        rows, targets = self._read_training_rows(X, y, sample_weight)
+        rows, targets = self._read_with_targets(X, y, sample_weight)
         options = _core.LeastSquaresOptions()
         options.tolerance = float(self.tol)
         fit = self._solve(rows, options)
@@ -237,7 +237,7 @@ class Ridge(LeastSquares):
     @collective
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Find the coefficients. With a table, `y` and `sample_weight` may name columns."""
-        rows, targets = self._read_training_rows(X, y, sample_weight)
+        rows, targets = self._read_with_targets(X, y, sample_weight)
         options = _core.LeastSquaresOptions()
         with as_input_errors():
             options.alpha = doubles(self.alpha)

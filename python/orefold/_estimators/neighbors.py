@@ -127,7 +127,7 @@ class _Neighbors(NumericEstimator):
         return None if part and name != "_rows" else super()._saved_value(name)
 
     def _check_loaded(self) -> None:
-        starts, columns = (vars(self).pop(name, None) for name in ("_row_starts", "_row_columns"))
+        starts, columns = (self.__dict__.pop(name, None) for name in ("_row_starts", "_row_columns"))
         if starts is not None:
             width = self.n_features_in_ + (self.effective_metric_ == "cosine")
             self._rows = csr_array((self._rows, columns, starts), (self.n_samples_fit_, width))
@@ -135,7 +135,7 @@ class _Neighbors(NumericEstimator):
         is_matrix = self._rows.ndim == 2 and (starts is not None or self._rows.dtype in (np.float32, np.float64))
         if not is_matrix or self._rows.shape[0] != self.n_samples_fit_:
             raise FormatError("The model's rows do not fit its description.")
-        vars(self).setdefault("effective_metric_params_", {})
+        self.__dict__.setdefault("effective_metric_params_", {})
         self._measure()
 
     def _fit(self, rows: Rows, **attributes: Any) -> Self:
@@ -310,19 +310,21 @@ class NearestNeighbors(_Neighbors):
         counts, distances, rows = self._search_radius(X, radius, True)
         return self._graph(counts, distances, rows, mode)
 
-    def _search_radius(self, data: Any, asked: Any, nearest_first: bool) -> tuple[Any, ...]:
+    @per_row
+    def _search_radius(self, X: Any, asked: Any, nearest_first: bool) -> tuple[Any, ...]:
+        """Returns each query's number of neighbours, and then the distances and the row numbers of them all."""
         self._require_fitted()
         radii = doubles(self.radius if asked is None else asked)
         if not radii.size or np.isnan(radii).any():
             raise InputError("radius must be a number, or have one for each query.")
-        spec = _core.NeighborResultSpec(_core.NeighborResultKind.neighbors, 1, self._measure(), data is None, False, 0)
+        spec = _core.NeighborResultSpec(_core.NeighborResultKind.neighbors, 1, self._measure(), X is None, False, 0)
 
         def search(job: _core.Job, references: _core.References, queries: EncodedRows, first: int) -> tuple[Any, ...]:
             return _core.search_radius(
                 job, references, spec, *queries.for_engine(), radii.max(), bool(nearest_first), first
             )
 
-        counts, distances, rows = self._run(data, search)
+        counts, distances, rows = self._run(X, search)
         if radii.size == 1:
             return counts, distances, rows
         if radii.shape != counts.shape:

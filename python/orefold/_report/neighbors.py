@@ -36,3 +36,32 @@ def neighbors_report(distances: NDArray[Any], references: int) -> Report:
         ),
     ]
     return Report("Nearest neighbours", headline, sections)
+
+
+def radius_report(counts: NDArray[np.int64], radius: float, references: int) -> Report:
+    headline = {
+        "queries": f"{len(counts):,}",
+        "with a neighbour": f"{np.count_nonzero(counts):,}",
+        "pairs": f"{counts.sum():,}",
+        "rows searched": f"{references:,}",
+    }
+    title = f"Rows within {number_text(radius)}"
+    if not counts.any():
+        return Report(title, headline, [])
+    shares = np.linspace(0, 100, 201)
+    crowded = np.argsort(-counts, kind="stable")[: min(_SHOWN_ROWS, int(np.count_nonzero(counts)))]
+    sections = [
+        Section(
+            "Neighbours of each query",
+            "The queries are in the order of their counts.",
+            curve("share of queries, %", "neighbours", np.percentile(counts, shares), shares),
+        ),
+        Section(
+            "Queries with the most neighbours",
+            "Queries count from 0.",
+            bars(
+                "query", "neighbours", crowded.tolist(), counts[crowded].tolist(), [f"{n:,}" for n in counts[crowded]]
+            ),
+        ),
+    ]
+    return Report(title, headline, sections)

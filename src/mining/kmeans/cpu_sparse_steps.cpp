@@ -26,7 +26,7 @@ class CpuSparseLabeller final : public Labeller {
   void measure(const Block& block, Label* labels, double* distances) override {
     const ProductView<Real>& view = table_.view();
     std::vector<Real> products(table_.stride());
-    std::vector<Label> candidates(table_.stride());
+    std::vector<KeyedRow> candidates;
     Label of_zeros = -1;  // All centres of length 1 tie for a row of zeros, which is costly to settle.
     for (Index number = 0; number < block.rows; ++number) {
       const SparseRow row = row_of(block.entries, number);
@@ -40,24 +40,30 @@ class CpuSparseLabeller final : public Labeller {
   }
 
  private:
-  Label nearest(const SparseRow& row, const ProductBounds& bounds, const std::vector<Real>& products,
-                std::vector<Label>& candidates) const {
-    const ProductView<Real>& view = table_.view();
+  /// Keeps the candidates that may be nearest, by `interval_of(centre)`.
+  static void narrow_down(std::vector<KeyedRow>& candidates, const auto& interval_of) {
     double ceiling = HUGE_VAL;
-    Index count = 0;
-    for (Label centre = 0; centre < view.points.rows; ++centre) {
-      if (bounds.lower(view.norms[centre], products[centre]) > ceiling) continue;
-      ceiling = std::min(ceiling, bounds.upper(view.norms[centre], products[centre]));
-      candidates[count++] = centre;
+    for (KeyedRow& candidate : candidates) {
+      const auto [lower, upper] = interval_of(candidate.row);
+      candidate.key = lower;
+      if (upper < ceiling) [[unlikely]]
+        ceiling = upper;
     }
-    const auto last = std::remove_if(candidates.begin(), candidates.begin() + count, [&](Label centre) {
-      return bounds.lower(view.norms[centre], products[centre]) > ceiling;
-    });
-    if (last == candidates.begin() + 1) return candidates[0];
-    KeyedRow best{HUGE_VAL, 0};
-    for (const Label centre : std::span(candidates.begin(), last))
-      best = std::min(best, {squared_distance(row, row_of(view.points, centre)), centre});
-    return static_cast<Label>(best.row);
+    std::erase_if(candidates, [&](const KeyedRow& candidate) { return candidate.key > ceiling; });
+  }
+
+  Label nearest(const SparseRow& row, const ProductBounds& bounds, const std::vector<Real>& products,
+                std::vector<KeyedRow>& candidates) const {
+    const ProductView<Real>& view = table_.view();
+    candidates.resize(view.points.rows);
+    for (Index centre = 0; KeyedRow& candidate : candidates) candidate.row = centre++;
+    narrow_down(candidates, [&](Index centre) { return view.interval(bounds, centre, products[centre]); });
+    if (candidates.size() > 1)
+      narrow_down(candidates, [&](Index centre) { return view.close_interval(row, bounds.row_norm, centre); });
+    for (KeyedRow& candidate : candidates) {
+      if (candidates.size() > 1) candidate.key = squared_distance(row, row_of(view.points, candidate.row));
+    }
+    return static_cast<Label>(std::ranges::min(candidates, std::less{}).row);
   }
 
   ProductTable<Real> table_;

@@ -23,29 +23,47 @@ __device__ KeyedRow least_in_warp(KeyedRow own) {
   return own;
 }
 
-template <class Real>
-__device__ Index nearest_centre(const ProductView<Real>& view, const SparseRow& row, const ProductBounds& bounds) {
+/// The least upper bound among some centres, and whether any other centre may be as near.
+struct Narrowed {
+  KeyedRow ceiling;
+  bool has_rivals;
+};
+
+template <class IntervalOf>
+__device__ Narrowed narrow_down(Index centres, const IntervalOf& interval_of) {
   KeyedRow best{HUGE_VAL, 0};
   double lowest = HUGE_VAL;
   double second_lowest = HUGE_VAL;
-  for (Index centre = gpu::lane(); centre < view.points.rows; centre += gpu::warp_size) {
-    const double product = view.product(row, centre);
-    const double lower = bounds.lower(view.norms[centre], product);
-    if (const double upper = bounds.upper(view.norms[centre], product); upper < best.key) best = {upper, centre};
+  for (Index centre = gpu::lane(); centre < centres; centre += gpu::warp_size) {
+    const auto [lower, upper] = interval_of(centre);
+    if (upper < best.key) best = {upper, centre};
     second_lowest = fmin(second_lowest, fmax(lowest, lower));
     lowest = fmin(lowest, lower);
   }
   const KeyedRow ceiling = least_in_warp(best);
-  const int rivals = __popc(__ballot_sync(gpu::all_lanes, lowest <= ceiling.key)) +
+  const int within = __popc(__ballot_sync(gpu::all_lanes, lowest <= ceiling.key)) +
                      __popc(__ballot_sync(gpu::all_lanes, second_lowest <= ceiling.key));
-  if (rivals == 1) return ceiling.row;
-  best = {HUGE_VAL, 0};
-  for (Index centre = gpu::lane(); centre < view.points.rows; centre += gpu::warp_size) {
-    if (bounds.lower(view.norms[centre], view.product(row, centre)) > ceiling.key) continue;
-    const double distance = squared_distance(row, row_of(view.points, centre));
-    if (distance < best.key) best = {distance, centre};
-  }
-  return least_in_warp(best).row;
+  return {ceiling, within > 1};
+}
+
+template <class Real>
+__device__ Index nearest_centre(const ProductView<Real>& view, const SparseRow& row, const ProductBounds& bounds) {
+  using Interval = typename ProductView<Real>::Interval;
+  const auto by_table = [&](Index centre) { return view.interval(bounds, centre, view.product(row, centre)); };
+  const Narrowed first = narrow_down(view.points.rows, by_table);
+  if (!first.has_rivals) return first.ceiling.row;
+  const auto by_search = [&](Index centre) {
+    if (by_table(centre).lower > first.ceiling.key) return Interval{HUGE_VAL, HUGE_VAL};
+    return view.close_interval(row, bounds.row_norm, centre);
+  };
+  const Narrowed second = narrow_down(view.points.rows, by_search);
+  if (!second.has_rivals) return second.ceiling.row;
+  const auto exactly = [&](Index centre) {
+    const bool is_out = by_search(centre).lower > second.ceiling.key;
+    const double distance = is_out ? HUGE_VAL : squared_distance(row, row_of(view.points, centre));
+    return Interval{distance, distance};
+  };
+  return narrow_down(view.points.rows, exactly).ceiling.row;
 }
 
 /// `distances` may be null.

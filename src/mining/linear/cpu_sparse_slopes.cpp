@@ -1,4 +1,5 @@
 #include <array>
+#include <cstring>
 #include <optional>
 
 #include "kernels/vectorised.hpp"
@@ -8,10 +9,26 @@
 namespace orefold::linear {
 namespace {
 
-/// Rounds a number below 2^51 to the nearest integer, in a way that every instruction set can vectorise.
-inline Index nearest_integer(double value) {
-  constexpr double offset = 0x1.8p52;
-  return bits_as<Index>(value + offset) - bits_as<Index>(offset);
+/// Adding this to a number below 2^51 rounds it to an integer, and leaves that in the low bits.
+constexpr double rounder = 0x1.8p52;
+
+/// Adds each slope times the factor, rounded to an integer, to a line of sums. It prefetches a `later` line.
+template <int bytes>
+void add_rounded(const double* slopes, double factor, Index stride, Index* sums, const Index* later) {
+  using Reals [[gnu::vector_size(bytes)]] = double;
+  using Integers [[gnu::vector_size(bytes)]] = Index;
+  if (stride == 1) *sums += bits_as<Index>(factor * *slopes + rounder) - bits_as<Index>(rounder);
+  for (Index first = 0; first + product_padding <= stride; first += product_padding) {
+    __builtin_prefetch(later + first, 1);
+    for (Index at = 0; at < product_padding; at += bytes / 8) {
+      Reals terms;
+      Integers own;
+      std::memcpy(&terms, slopes + first + at, bytes);
+      std::memcpy(&own, sums + first + at, bytes);
+      own += reinterpret_cast<Integers>(factor * terms + rounder) - bits_as<Index>(rounder);
+      std::memcpy(sums + first + at, &own, bytes);
+    }
+  }
 }
 
 /// The CPU step of a SparseSlopePass. Each worker has sums of its own, as a row updates whole lines of them at once.
@@ -68,30 +85,23 @@ class CpuSparseSlopes final : public Step {
   Index lines() const { return map_.view.numbers + 1; }
 
   void add_tile(const Entries& entries, const Worker& worker) const {
-    constexpr Index entries_ahead = 4;
+    constexpr Index entries_ahead = 8;
     const Index stride = map_.output_stride;
     const Index ones = map_.view.numbers;
     const double* outputs = worker.tile.outputs();
     const double* scales = pass_.column_scales.data();
     Index* sums = worker.sums.data();
-    vectorised(context_.instruction_set(), [=] {
-      const Index last = entries.first(entries.rows) - 1;
-      for (Index row = 0; row < entries.rows; ++row) {
-        const double* __restrict slopes = outputs + row * stride;
-        const auto add = [&](Index line, double value, const Index* later) {
-          Index* __restrict own = sums + line * stride;
-          const double factor = value * scales[line];
-          if (stride == 1) own[0] += nearest_integer(factor * slopes[0]);
-          for (Index first = 0; first + product_padding <= stride; first += product_padding) {
-            __builtin_prefetch(later + first, 1);
-            for (Index at = first; at < first + product_padding; ++at) own[at] += nearest_integer(factor * slopes[at]);
-          }
-        };
-        for (Index at = entries.first(row); at < entries.first(row + 1); ++at) {
-          const Index later = entries.indices[std::min(at + entries_ahead, last)];
-          add(entries.indices[at], entries.values[at], sums + later * stride);
+    vectorised_by_width(context_.instruction_set(), [=]<int bytes> {
+      const Entries rows = entries;  // No store can alias a copy.
+      const Index last = rows.first(rows.rows) - 1;
+      for (Index row = 0; row < rows.rows; ++row) {
+        const double* slopes = outputs + row * stride;
+        for (Index at = rows.first(row), end = rows.first(row + 1); at < end; ++at) {
+          const Index line = rows.indices[at];
+          add_rounded<bytes>(slopes, rows.values[at] * scales[line], stride, sums + line * stride,
+                             sums + rows.indices[std::min(at + entries_ahead, last)] * stride);
         }
-        add(ones, 1, sums);
+        add_rounded<bytes>(slopes, scales[ones], stride, sums + ones * stride, sums);
       }
     });
   }

@@ -121,15 +121,22 @@ LinearMap projection_onto(Index columns, std::span<const double> origin, const P
 Points times_cross_products(const SlopeSummer& summer, std::span<const double> origin, const Points& directions,
                             double target_squares) {
   const Index features = summer.data().width();
-  const Index count = directions.count();
-  const std::vector<double> sums = summer.sums_of({projection_onto(features, origin, directions)}, target_squares);
-  if (sums.back() != 0) throw InputError(overflow);
-  Points products = zero_matrix(count, features);
-  summer.data().context().for_ranges(features, 8 * count, [&](Index first, Index last) {
-    for (Index feature = first; feature < last; ++feature) {
-      for (Index row = 0; row < count; ++row) products[row][feature] = sums[feature * count + row];
-    }
-  });
+  // Sparse rows visit the lines of the map at random, so a pass takes only as many directions as keep those in the
+  // cache.
+  const Index band = summer.data().is_sparse() ? 32 : directions.count();
+  Points products = zero_matrix(directions.count(), features);
+  for (Index top = 0; top < directions.count(); top += band) {
+    const Index count = std::min(band, directions.count() - top);
+    const auto own = std::span(directions.values).subspan(top * directions.columns, count * directions.columns);
+    const std::vector<double> sums =
+        summer.sums_of({projection_onto(features, origin, {directions.columns, huge_page_copy(own)})}, target_squares);
+    if (sums.back() != 0) throw InputError(overflow);
+    summer.data().context().for_ranges(features, 8 * count, [&](Index first, Index last) {
+      for (Index feature = first; feature < last; ++feature) {
+        for (Index row = 0; row < count; ++row) products[top + row][feature] = sums[feature * count + row];
+      }
+    });
+  }
   return products;
 }
 

@@ -35,9 +35,30 @@ def test_rows_are_their_own_queries(orefold):
     assert output == "query,rank,row,distance\n0,1,2,0\n1,1,,\n2,1,0,0\n3,1,0,1\n"
 
 
+def test_a_radius_finds_duplicates(orefold):
+    Path("rows.csv").write_text("name,x,y\na,1,0\nb,9,5\nc,1,0\nd,2,1\ne,,1\n")
+    command = "neighbors rows.csv --exclude name --keep name --on-missing drop"
+    _, output, notes = orefold(f"{command} --radius 0 --report pairs.html")
+    assert output == "name,query,rank,row,distance\na,0,1,2,0\nc,2,1,0,0\n"
+    assert "2 of 5 queries have a row within 0." in notes
+    assert "Queries with the most neighbours" in Path("pairs.html").read_text()
+    output = orefold(f"{command} --radius 2 --metric manhattan")[1]
+    assert output.split()[1:] == ["a,0,1,2,0", "a,0,2,3,2", "c,2,1,0,0", "c,2,2,3,2", "d,3,1,0,2", "d,3,2,2,2"]
+
+
+def test_a_radius_may_find_nothing(orefold):
+    Path("rows.csv").write_text("x,y\n1,0\n9,5\n")
+    assert orefold("neighbors rows.csv --radius 1 --report pairs.html")[:2] == (0, "query,rank,row,distance\n")
+    assert json.loads(orefold("neighbors rows.csv --radius 1 --json -o pairs.parquet")[1]) == []
+    assert pd.read_parquet("pairs.parquet").shape == (0, 4)
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [
+        ("", "Give either -k"),
+        ("-k 1 --radius 1", "Give either -k"),
+        ("--radius -1", "radius must be at least 0"),
         ("-k 3", "not its own neighbour"),
         ("-k 1 --queries other.csv", "'x'"),
         ("-k 1 --metric other", "'metric' parameter"),
