@@ -13,7 +13,8 @@ struct Options {
   tree::Options tree{};  ///< Here, `max_bins` is at most 255, which 0 also stands for.
   std::int64_t n_estimators = 100;
   bool bootstrap = true;
-  double max_samples = 1;  ///< A tree draws a row of average weight this many times on average. It is at most 8.
+  double max_samples = 1;         ///< A tree draws a row of average weight this many times on average. It is at most 8.
+  bool balances_samples = false;  ///< If it is set, the classes that a tree has drawn are given equal weights.
 };
 
 /// Holds fitted trees, and how each drew its rows.

@@ -12,8 +12,11 @@
 
 namespace orefold::tree {
 
-/// A fit to targets has `squared_error`, whatever the options say.
-enum class Criterion : std::uint8_t { gini, entropy, squared_error };
+/// The first two are for classes. A fit to targets takes `squared_error` in their place.
+enum class Criterion : std::uint8_t { gini, entropy, squared_error, absolute_error, poisson };
+
+/// A node tries every threshold of a column, or one that it draws.
+enum class Splitter : std::uint8_t { best, random };
 
 /// Holds the options of a fit. Those that scikit-learn also has mean the same here.
 struct Options {
@@ -34,6 +37,8 @@ struct Options {
   /// Each node draws this many columns. With 0, that is all, or in a forest for classes the root of their number.
   std::int64_t max_features = 0;
   std::uint64_t seed = 0;
+  Splitter splitter = Splitter::best;
+  std::vector<std::int8_t> monotonic{};  ///< It is empty, or has 1, 0 or -1 for each column.
 };
 
 /// Holds a fitted tree as parallel arrays. The nodes are in preorder, left child first, so the root is node 0.
@@ -55,7 +60,9 @@ struct Model {
   std::vector<std::int64_t> rows;
   std::vector<double> weights;  ///< [node][class]
   std::vector<double> impurities;
-  std::vector<double> means;  ///< It has each node's mean target in a regression tree, and is otherwise empty.
+  std::vector<double> means;  ///< In a regression tree, it has the values as [node][output]. Otherwise it is empty.
+
+  int outputs = 1;  ///< If a tree of classes has several, `classes` counts those of them all.
 };
 
 Model fit(const Matrix& rows, std::span<const std::int32_t> labels, const Options& options, const Config& config = {},

@@ -15,6 +15,17 @@ ensemble::Model boost_trees(const Job& job, const ensemble::Options& options,
   return ensemble::boost(open.data(), options, earlier ? &*earlier : nullptr);
 }
 
+nb::any boosting_losses(const Job& job, const ensemble::Options& options, const ensemble::Model& model,
+                        Index first_round) {
+  OpenJob open(job, ensemble::workload_of(options));
+  std::vector<double> losses;
+  {
+    const nb::gil_scoped_release released;
+    losses = ensemble::staged_losses(open.data(), options, model, first_round);
+  }
+  return any(to_python(losses));
+}
+
 /// Returns a row of values for each row, but just one number if that is a label or a single leaf.
 nb::any run_ensemble_map(const ensemble::PreparedMap& map, const Job& job) {
   OpenJob open(job, map.workload());
@@ -88,6 +99,8 @@ void bind_ensemble(nb::module_& module) {
   nb::class_<ensemble::PreparedMap>(module, "EnsembleMap").def("run", run_ensemble_map);
   module.def("prepare_ensemble_prediction", ensemble::prepare_prediction);
   module.def("prepare_ensemble_shap", [](const ensemble::Model& model) { return ensemble::prepare_shap(model); });
+  module.attr("MOST_ROWS_WITHOUT_STOPPING") = ensemble::most_rows_without_stopping;
+  module.def("boosting_losses", boosting_losses);
   module.def("boost_trees", boost_trees, nb::arg(), nb::arg(), nb::arg().none());
 }
 

@@ -4,6 +4,7 @@
 
 #include "job.hpp"
 #include "mining/forest/driver.hpp"
+#include "mining/tree/boosted_tree.hpp"
 #include "mining/tree/driver.hpp"
 #include "mining/tree/prediction.hpp"
 #include "values.hpp"
@@ -84,7 +85,7 @@ using TreeGetter = nb::typed<nb::callable, tree::Model(Index)>;
 
 void bind_forest(nb::module_& module) {
   using forest::Options;
-  nb::class_<Options>(module, "ForestOptions").def(nb::init<tree::Options, Index, bool, double>());
+  nb::class_<Options>(module, "ForestOptions").def(nb::init<tree::Options, Index, bool, double, bool>());
   module.def("grow_forest", grow_forest);
   module.def("bootstrap_counts", bootstrap_counts);
   module.attr("MAX_SAMPLE_RATE") = Bootstrap::most_rate;
@@ -106,7 +107,10 @@ void bind_forest(nb::module_& module) {
 void bind_tree_model(nb::module_& module) {
   using tree::Model;
   nb::class_<Model> model(module, "TreeModel");
-  model.def(nb::init<>()).def_rw("classes", &Model::classes).def("check", tree::check);
+  model.def(nb::init<>())
+      .def_rw("classes", &Model::classes)
+      .def_rw("outputs", &Model::outputs)
+      .def("check", tree::check);
   model.def("parents", [](const Model& self) { return any(to_python(tree::parents_of(self))); });
   model.def("depths", [](const Model& self) { return any(to_python(tree::depths_of(self))); });
   model.def("importances", [](const Model& self) { return any(to_python(tree::importances_of(self))); });
@@ -118,7 +122,12 @@ void bind_tree(nb::module_& module) {
   nb::enum_<tree::Criterion>(module, "Criterion")
       .value("gini", tree::Criterion::gini)
       .value("entropy", tree::Criterion::entropy)
-      .value("squared_error", tree::Criterion::squared_error);
+      .value("squared_error", tree::Criterion::squared_error)
+      .value("absolute_error", tree::Criterion::absolute_error)
+      .value("poisson", tree::Criterion::poisson);
+  nb::enum_<tree::Splitter>(module, "TreeSplitter")
+      .value("best", tree::Splitter::best)
+      .value("random", tree::Splitter::random);
   nb::enum_<tree::Strategy>(module, "TreeStrategy")
       .value("mixed", tree::Strategy::mixed)
       .value("horizontal", tree::Strategy::horizontal)
@@ -143,13 +152,17 @@ void bind_tree(nb::module_& module) {
       .def_rw("ccp_alpha", &Options::ccp_alpha)
       .def_rw("max_bins", &Options::max_bins)
       .def_rw("max_features", &Options::max_features)
+      .def_rw("splitter", &Options::splitter)
       .def_rw("seed", &Options::seed);
   def_array(options, "categories", &Options::categories);
+  def_array(options, "monotonic", &Options::monotonic);
   def_array(options, "class_weights", &Options::class_weights);
 
   bind_tree_model(module);
   bind_forest(module);
   module.attr("MAX_BINS") = tree::max_bins;
+  module.def("boosted_tree",
+             [](const ensemble::Model& model, Index number) { return lists_of(tree::boosted_tree(model, number)); });
   module.def("grow_tree", grow_tree);
   module.def("tree_pruning_path", pruning_path);
 }

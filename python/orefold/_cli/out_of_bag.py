@@ -16,7 +16,9 @@ def has_out_of_bag(model: Any) -> bool:
 
 def without_own_row(model: Any, training: Rows) -> Any:
     """Returns a model that predicts each training row without that row's help, when it is given `None`."""
-    return _OutOfBag(model._out_of_bag(training)) if has_out_of_bag(model) else model
+    if not has_out_of_bag(model):
+        return model
+    return _OutOfBag(model._out_of_bag(model._read_training(training, None, None)))
 
 
 class _OutOfBag:

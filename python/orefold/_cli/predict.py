@@ -83,6 +83,8 @@ def predict(
         own = _answers(model, rows, scores)
         labels = _classes_of(model, own)
         if explain:
+            if getattr(model, "n_outputs_", 1) > 1:
+                raise InputError("--explain needs a model with one output. Use shap_values in Python.")
             reasons, names = reasons_of(model, rows, own["prediction"] if labels else None)
             own, labels = own | reasons, labels | names
         del rows  # Gathering needs the memory in which the rows may have been kept.
@@ -105,6 +107,8 @@ def _classes_of(model: Any, answers: dict[str, Any]) -> dict[str, Any]:
         return {}
     if "prediction" in answers:
         return {"prediction": model.classes_}
+    if isinstance(model.classes_, list):
+        return {f"label_{at}": own for at, own in enumerate(model.classes_)}
     return {name: np.array([0, 1]) for name in answers if name.startswith("label_")}
 
 
@@ -131,6 +135,9 @@ def _answers(model: Any, rows: "Rows", with_scores: bool) -> dict[str, Any]:
         return {"cluster": model.predict(rows), **({"score": model.score_samples(rows)} if with_scores else {})}
     codes = model._predict_codes(rows)
     answers = {"prediction": codes} if codes.ndim == 1 else {f"label_{at}": one for at, one in enumerate(codes.T)}
-    if with_scores:
+    if with_scores and isinstance(model.classes_, list):
+        for at, (classes, shares) in enumerate(zip(model.classes_, model.predict_proba(rows), strict=True)):
+            answers |= zip((f"probability_{at}_{name}" for name in classes), shares.T, strict=True)
+    elif with_scores:
         answers |= zip((f"probability_{name}" for name in model.classes_), model.predict_proba(rows).T, strict=True)
     return answers

@@ -17,7 +17,12 @@ app = typer.Typer(
 MaxDepth = Annotated[int | None, typer.Option(min=1, metavar="N", help="The most splits down to a leaf.")]
 MinSamplesLeaf = Annotated[int, typer.Option(min=1, metavar="N", help="The fewest rows in a leaf.")]
 Criterion = Annotated[
-    str | None, typer.Option(metavar="gini|entropy", help="For classes, the impurity to lower. By default gini.")
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="What to lower: gini (the default) or entropy for classes, "
+        "and squared_error (the default), absolute_error or poisson for numbers.",
+    ),
 ]
 MaxFeatures = Annotated[
     str | None,

@@ -1,20 +1,28 @@
 """Both estimators of boosted trees share this handling of their options, their state and their predictions."""
 
-import itertools
-from collections.abc import Iterator, Mapping, Sequence
+import copy
+import functools
+from collections.abc import Iterator
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import Tags
 
 from orefold import _core
+from orefold._cluster.mpi import collective
+from orefold._cluster.rows import total_rows
 from orefold._data.arrays import like_input
-from orefold._data.id_columns import with_ids
 from orefold._data.inputs import ExpectedColumns, Rows, category_counts
-from orefold._errors import InputError
+from orefold._errors import InputError, as_input_errors
 from orefold._estimators.base import MAX_COUNT, UNLIMITED, Estimator, seed_of
+from orefold._estimators.column_constraints import (
+    categorical_mask,
+    interaction_flags,
+    monotonic_signs,
+    untrained_columns,
+)
 from orefold._estimators.constraints import (
     ARRAY_LIKE,
     BOOLEAN,
@@ -22,14 +30,19 @@ from orefold._estimators.constraints import (
     NONE,
     NOT_NEGATIVE,
     RANDOM_STATES,
+    VERBOSITIES,
+    Constraint,
     Constraints,
+    instance_of,
     interval,
     one_of,
     whole,
 )
 from orefold._estimators.derived import derived
 from orefold._estimators.distributed_methods import per_row
-from orefold._sources.base import require_columns
+from orefold._estimators.early_stopping import GivenRows, Judge, boost_until_stalled, first_rounds, rounds_of
+from orefold._estimators.tree import DecisionTreeRegressor
+from orefold._estimators.tree_arrays import TreeLists, shap_tree
 
 ColumnKey = str | int
 
@@ -47,7 +60,15 @@ _LISTS = (
     "gains",
 )
 _SHARE = interval(Real, 0, 1, closed="right")
-_MOST_PAIRED_COLUMNS = 256
+_SHAP_OBJECTIVES = {"log_loss": "binary_crossentropy", "squared_error": "squared_error"}
+
+
+class Boosting(NamedTuple):
+    """This is what a fit has read: its rows, the engine's options, and the fitted attributes of its classes."""
+
+    rows: Rows
+    options: _core.EnsembleOptions
+    classes: dict[str, Any]
 
 
 class BoostedTrees(Estimator):
@@ -68,10 +89,11 @@ class BoostedTrees(Estimator):
         "interaction_cst": [ARRAY_LIKE, one_of("pairwise", "no_interactions"), NONE],
         "warm_start": [BOOLEAN],
         "early_stopping": [one_of("auto"), BOOLEAN],
-        "scoring": [one_of("loss")],
-        "validation_fraction": [interval(Real, 0, 1, closed="neither"), NONE],
+        "scoring": [instance_of(str), Constraint("a function", callable), NONE],
+        "validation_fraction": [interval(Real, 0, 1, closed="neither"), whole(1), NONE],
         "n_iter_no_change": [whole(1)],
         "tol": [NOT_NEGATIVE],
+        "verbose": VERBOSITIES,
         "random_state": RANDOM_STATES,
         "device": DEVICES,
     }
@@ -90,6 +112,7 @@ class BoostedTrees(Estimator):
 
     loss: str
     warm_start: bool
+    scoring: Any
     n_iter_: int
     train_score_: NDArray[np.float64]
     validation_score_: NDArray[np.float64]
@@ -102,6 +125,53 @@ class BoostedTrees(Estimator):
         tags.input_tags.allow_nan = True
         tags.target_tags.multi_output = False
         return tags
+
+    @collective
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Grow the trees. With a table, `y` and `sample_weight` may name columns.
+
+        If `X_val` and `y_val` are given, early stopping goes by those rows, and none of `X` are held out.
+        """
+        self._check_parameters()
+        return self._fit(GivenRows(X, y, sample_weight), GivenRows(X_val, y_val, sample_weight_val))
+
+    def get_metadata_routing(self) -> Any:
+        """Return what `fit` and `score` ask a meta-estimator for. With automatic requests, that includes `X_val`."""
+        requests = super().get_metadata_routing()
+        if hasattr(requests.fit, "add_auto_request"):  # It came with scikit-learn 1.10.
+            requests.fit.add_auto_request("X_val", "y_val", "sample_weight_val")
+        return requests
+
+    @property
+    def is_categorical_(self) -> NDArray[np.bool_] | None:
+        return categorical_mask(self)
+
+    def to_trees(self) -> list[list[DecisionTreeRegressor]]:
+        """Return the trees as [round][output], to plot or print. Each predicts what it adds to a margin."""
+        trees = [self._single_tree(lists, gains) for lists, gains in self._tree_lists()]
+        return [trees[first : first + len(self._baseline)] for first in range(0, len(trees), len(self._baseline))]
+
+    def to_shap(self) -> dict[str, Any]:
+        """Return the margins' model in the form that `shap.TreeExplainer` takes. It may not split on categories."""
+        trees, outputs = self._tree_lists(), np.eye(len(self._baseline))
+        return {
+            "trees": [
+                shap_tree(lists, np.outer(lists["means"], outputs[number % len(outputs)]))
+                for number, (lists, _) in enumerate(trees)
+            ],
+            "base_offset": self._baseline.copy() if len(outputs) > 1 else self._baseline[0],
+            "tree_output": "log_odds" if self._loss == "log_loss" else "raw_value",
+            "objective": _SHAP_OBJECTIVES.get(self._loss),
+        }
 
     @per_row
     def shap_values(self, X: Any) -> Any:
@@ -121,10 +191,7 @@ class BoostedTrees(Estimator):
     def _untrained(self) -> ExpectedColumns:
         if self._continues():
             return self._expected()
-        forced = self.get_params()["categorical_features"]
-        return ExpectedColumns(
-            learns_categories=True, forced=() if forced is None or isinstance(forced, str) else list(forced)
-        )
+        return untrained_columns(self.get_params()["categorical_features"])
 
     def _options(self, rows: Rows) -> _core.EnsembleOptions:
         given, options = self.get_params(), _core.EnsembleOptions()
@@ -136,40 +203,135 @@ class BoostedTrees(Estimator):
         options.loss = _core.EnsembleLoss[self.loss]
         options.seed = self._seed if self._continues() else seed_of(given["random_state"])
         options.categories = category_counts(rows.shown_names, rows.categories)
-        names = with_ids(rows.shown_names, rows.id_columns)  # Positions count the columns that are left out, too.
-        ids = list(rows.id_columns.values())
-        signs = _monotonic_signs(given["monotonic_cst"], names)
-        if any(signs[ids] if signs.size else ()):
-            raise InputError("A text column of ids is left out, and cannot have a monotonic constraint.")
-        options.monotonic = np.delete(signs, ids if signs.size else [])
-        options.interactions = np.delete(_interaction_sets(given["interaction_cst"], names), ids, axis=1).ravel()
+        if isinstance(held_out := given["validation_fraction"], Integral):
+            options.validation_fraction = min(int(held_out) / total_rows(rows), 1)
+        options.monotonic = monotonic_signs(given["monotonic_cst"], rows)
+        options.interactions = interaction_flags(given["interaction_cst"], rows).ravel()
         return options
 
-    def _boost(self, rows: Rows, options: _core.EnsembleOptions, **more: Any) -> Self:
-        earlier = self._model() if self._continues() else None
-        if earlier is not None:
-            self._require_width(rows.columns)
-            if options.max_iter < self.n_iter_:
-                raise InputError(
-                    f"max_iter={options.max_iter} must be at least n_iter_={self.n_iter_} for a warm start."
-                )
-        with rows.job(self.device) as job:
-            model = _core.boost_trees(job, options, earlier)
+    def _read_training(self, given: GivenRows) -> Boosting:
+        raise NotImplementedError
+
+    def _read_validation(self, given: GivenRows) -> Rows:
+        """Reads rows as the fitted model takes them."""
+        raise NotImplementedError
+
+    def _fit(self, given: GivenRows, validation: GivenRows) -> Self:
+        has_validation = self._has_validation(validation)
+        boosting = self._read_training(given)
+        earlier = self._earlier_model(boosting)
+        stops = boosting.options.early_stopping
+        if not has_validation and (
+            self.scoring == "loss"
+            or not (total_rows(boosting.rows) > _core.MOST_ROWS_WITHOUT_STOPPING if stops is None else stops)
+        ):
+            return self._holding(boosting, self._grown(boosting, earlier, boosting.options.max_iter))
+        if self.scoring == "loss":
+            judge = self._judge_by_loss(boosting, validation)
+        else:
+            boosting, judge = self._judge_by_scorer(boosting, given, validation if has_validation else None)
+        options = boosting.options
+        limits = {"max_iter": options.max_iter, "n_iter_no_change": options.n_iter_no_change}
+        # The engine then records the training loss at most, and neither holds out rows nor stops.
+        options.early_stopping, options.validation_fraction = self.scoring == "loss", 0
+        options.n_iter_no_change = UNLIMITED
+        model = boost_until_stalled(functools.partial(self._grown, boosting), judge, earlier, **limits, tol=options.tol)
+        return self._holding(boosting, model)
+
+    def _has_validation(self, validation: GivenRows) -> bool:
+        if validation.X is None and validation.y is None and validation.sample_weight is None:
+            return False
+        if validation.X is None or validation.y is None:
+            raise InputError("Rows to validate on need both X_val and y_val.")
+        if not self.get_params()["early_stopping"]:
+            raise InputError("X_val and y_val are for early stopping, but early_stopping is False.")
+        return True
+
+    def _earlier_model(self, boosting: Boosting) -> _core.EnsembleModel | None:
+        if not self._continues():
+            return None
+        self._require_width(boosting.rows.columns)
+        if (most := boosting.options.max_iter) < self.n_iter_:
+            raise InputError(f"max_iter={most} must be at least n_iter_={self.n_iter_} for a warm start.")
+        return self._model()
+
+    def _grown(self, boosting: Boosting, earlier: _core.EnsembleModel | None, rounds: int) -> _core.EnsembleModel:
+        boosting.options.max_iter = rounds
+        with boosting.rows.job(self.device, verbose=bool(self.get_params()["verbose"])) as job:
+            return _core.boost_trees(job, boosting.options, earlier)
+
+    def _judge_by_loss(self, boosting: Boosting, validation: GivenRows) -> Judge:
+        rows: Rows | None = None
+
+        def judge(model: _core.EnsembleModel, first: int) -> Iterator[tuple[float, float | None]]:
+            nonlocal rows
+            rows = rows or copy.copy(self)._holding(boosting, model)._read_validation(validation)
+            with rows.job(self.device) as job:
+                losses = _core.boosting_losses(job, boosting.options, model, first)
+            return zip((-model.training_losses[-len(losses) :]).tolist(), (-losses).tolist(), strict=True)
+
+        return judge
+
+    def _judge_by_scorer(
+        self, boosting: Boosting, given: GivenRows, validation: GivenRows | None
+    ) -> tuple[Boosting, Judge]:
+        """Returns the rows that are left to train on, too."""
+        from sklearn.metrics import check_scoring
+
+        with as_input_errors():
+            scorer = check_scoring(self, self.scoring)
+        given.require_arrays(boosting.rows.distributed is not None)
+        seed, held_out = boosting.options.seed, self.get_params()["validation_fraction"]
+        if validation is None and held_out is not None:
+            given, validation = given.split(held_out, seed, by_class=bool(boosting.classes))
+            boosting = self._read_training(given)
+            boosting.options.seed = seed
+        sample = given.sample(seed)
+
+        def judge(model: _core.EnsembleModel, first: int) -> Iterator[tuple[float, float | None]]:
+            for rounds in range(first, rounds_of(model) + 1):
+                stage = copy.copy(self)._holding(boosting, first_rounds(model, rounds))
+                yield sample.score(scorer, stage), None if validation is None else validation.score(scorer, stage)
+
+        return boosting, judge
+
+    def _holding(self, boosting: Boosting, model: _core.EnsembleModel) -> Self:
         self._set_fitted(
-            rows,
-            n_iter_=(len(model.tree_starts) - 1) // len(model.baseline),
+            boosting.rows,
+            n_iter_=rounds_of(model),
             n_trees_per_iteration_=len(model.baseline),
             do_early_stopping_=len(model.training_losses) > 0,
             train_score_=-model.training_losses,
             validation_score_=-model.validation_losses,
             feature_importances_=model.importances(),
-            categories_=dict(rows.categories),
+            categories_=dict(boosting.rows.categories),
             _loss=self.loss,
-            _seed=options.seed,
+            _seed=boosting.options.seed,
             **{f"_{name}": getattr(model, name) for name in _LISTS},
-            **more,
+            **boosting.classes,
         )
         return self
+
+    def _tree_lists(self) -> list[tuple[TreeLists, NDArray[np.float64]]]:
+        """Returns each tree as a single regression tree has it, with the gains of each column."""
+        model = self._model()
+        model.check()
+        columns, gains = (np.split(values, model.tree_starts[1:-1]) for values in (model.columns, model.gains))
+        return [
+            (_core.boosted_tree(model, number), np.bincount(own + 1, gain, self.n_features_in_ + 1)[1:])
+            for number, (own, gain) in enumerate(zip(columns, gains, strict=True))
+        ]
+
+    def _single_tree(self, lists: TreeLists, gains: NDArray[np.float64]) -> DecisionTreeRegressor:
+        tree = DecisionTreeRegressor(device=self.device)
+        columns = ("n_features_in_", "feature_names_in_", "id_columns_", "categories_", "_read_spec", "_expressions")
+        tree.__dict__.update({name: value for name, value in vars(self).items() if name in columns})
+        tree.__dict__.update(tree._attributes_of(lists), feature_importances_=gains / (gains.sum() or 1))
+        return tree
+
+    def _saved_parameter(self, name: str) -> Any:
+        """A file holds no code, so a function that scores becomes the default."""
+        return "loss" if callable(value := getattr(self, name)) else value
 
     def _model(self) -> _core.EnsembleModel:
         self._require_fitted()
@@ -201,45 +363,3 @@ class BoostedTrees(Estimator):
 
     def _without_single_output(self, values: Any) -> Any:
         return values[:, 0] if len(self._baseline) == 1 else values
-
-
-def _position_of(column: Any, names: Sequence[str], parameter: str) -> int:
-    if isinstance(column, str):
-        require_columns([column], names, f"{parameter} names a column, but the data")
-        return list(names).index(column)
-    if not (isinstance(column, Integral) and 0 <= int(column) < len(names)):
-        raise InputError(f"{parameter} must hold names, or positions below {len(names)}, not {column!r}.")
-    return int(column)
-
-
-def _monotonic_signs(given: Any, names: Sequence[str]) -> NDArray[np.int8]:
-    if given is None:
-        return np.empty(0, np.int8)
-    if not isinstance(given, Mapping) and len(given) != len(names):
-        raise InputError(f"monotonic_cst has {len(given)} entries, but there are {len(names)} features.")
-    signs = np.zeros(len(names), np.int8)
-    for column, sign in given.items() if isinstance(given, Mapping) else enumerate(given):
-        if not isinstance(sign, Real) or sign not in (-1, 0, 1):
-            raise InputError(f"monotonic_cst must hold only -1, 0 and 1, not {sign!r}.")
-        signs[_position_of(column, names, "monotonic_cst")] = float(sign)
-    return signs
-
-
-def _interaction_sets(given: Any, names: Sequence[str]) -> NDArray[np.uint8]:
-    """Returns a row for each set, which flags its columns."""
-    if given is None:
-        return np.empty((0, len(names)), np.uint8)
-    if isinstance(given, str):
-        size = min(2 if given == "pairwise" else 1, len(names))
-        if size == 2 and len(names) > _MOST_PAIRED_COLUMNS:
-            raise InputError(
-                f"interaction_cst='pairwise' takes {_MOST_PAIRED_COLUMNS} features at most. List the sets."
-            )
-        given = list(itertools.combinations(range(len(names)), size))
-    flags = np.zeros((len(given) + 1, len(names)), np.uint8)
-    for own, columns in zip(flags, given, strict=False):
-        if isinstance(columns, str | Integral):
-            raise InputError(f"interaction_cst must be a list of sets of columns, but it has {columns!r}.")
-        own[[_position_of(column, names, "interaction_cst") for column in columns]] = 1
-    flags[-1] = ~flags.any(axis=0)
-    return flags

@@ -1,22 +1,22 @@
 """This module has gradient-boosted trees, which are the same on every device and cluster."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 
 from orefold import _core
-from orefold._cluster.mpi import collective
 from orefold._config import Devices
 from orefold._data.arrays import doubles, on_host
 from orefold._data.inputs import Rows
 from orefold._errors import InputError
 from orefold._estimators.base import documented
-from orefold._estimators.boosted_trees import BoostedTrees, ColumnKey
+from orefold._estimators.boosted_trees import BoostedTrees, Boosting, ColumnKey
 from orefold._estimators.classifier import Classifier, class_weights
 from orefold._estimators.constraints import ARRAY_LIKE, NONE, Constraints, instance_of, interval, one_of
 from orefold._estimators.distributed_methods import per_row
+from orefold._estimators.early_stopping import GivenRows
 from orefold._estimators.regressor import Regressor, central_output
 
 _Kind = _core.EnsemblePredictionKind
@@ -45,12 +45,15 @@ _SHARED_DOCUMENTATION = """
     warm_start : bool, default=False
         Keep the fitted trees and bins, and add rounds up to `max_iter`.
     early_stopping : "auto" or bool, default="auto"
-        Stop when the loss on held-out rows no longer falls. `"auto"` does so for more than 10,000 rows.
-    scoring : "loss", default="loss"
-    validation_fraction : float or None, default=0.1
-        About this share of the rows is held out. With `None`, early stopping goes by the training loss.
+        Stop when the loss on held-out rows no longer falls. `"auto"` does so above 10,000 rows, or with `X_val`.
+    scoring : str, function or None, default="loss"
+        Early stopping goes by the loss, by one of scikit-learn's scorers, or with `None` by `score`.
+    validation_fraction : float, int or None, default=0.1
+        About this share or number of the rows is held out. With `None`, early stopping goes by the training loss.
     n_iter_no_change : int, default=10
     tol : float, default=1e-7
+    verbose : int, default=0
+        If nonzero, `fit` shows its progress on standard error.
     random_state : int, RandomState or None, default=None
         It decides the held-out rows and the samples.
     device : {"auto", "cpu", "cuda", "cuda:N"} or list of GPUs, default="auto"
@@ -60,11 +63,11 @@ _SHARED_DOCUMENTATION = """
     n_iter_, n_trees_per_iteration_ : int
     do_early_stopping_ : bool
     train_score_, validation_score_ : ndarray of shape (n_iter_ + 1,)
-        They hold the negated loss before each round and after the last. Without early stopping they are empty.
+        They hold the negated loss or the score before each round and after the last, with early stopping.
     feature_importances_ : ndarray of shape (n_features,)
         They hold each column's share of the gains of all splits.
     categories_ : dict
-    n_features_in_, feature_names_in_"""
+    is_categorical_, n_features_in_, feature_names_in_"""
 
 
 @documented(_SHARED_DOCUMENTATION)
@@ -112,30 +115,16 @@ class HistGradientBoostingClassifier(BoostedTrees, Classifier):
         interaction_cst: Sequence[Sequence[ColumnKey]] | str | None = None,
         warm_start: bool = False,
         early_stopping: bool | str = "auto",
-        scoring: str = "loss",
+        scoring: str | Callable[..., float] | None = "loss",
         validation_fraction: float | None = 0.1,
         n_iter_no_change: int = 10,
         tol: float = 1e-7,
+        verbose: int = 0,
         random_state: int | np.random.RandomState | None = None,
         class_weight: Mapping[Any, float] | str | None = None,
         device: Devices = "auto",
     ) -> None:
         self._keep_parameters(locals())
-
-    @collective
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the trees. With a table, `y` and `sample_weight` may name columns."""
-        rows, labels = self._read_labelled(X, y, sample_weight, self._untrained())
-        if self._continues():
-            rows, labels = self._among_classes(rows, labels, None)
-        if len(labels.classes) < 2:
-            raise InputError(f"Boosting needs at least two classes, but y has only one class: {labels.classes[0]}.")
-        options = self._options(rows)
-        options.classes, options.class_weights = (
-            len(labels.classes),
-            class_weights(self.get_params()["class_weight"], labels),
-        )
-        return self._boost(rows, options, classes_=labels.classes)
 
     @per_row
     def predict_proba(self, X: Any) -> Any:
@@ -167,6 +156,20 @@ class HistGradientBoostingClassifier(BoostedTrees, Classifier):
     @per_row
     def _predict_codes(self, X: Any) -> Any:
         return self._mapped(X, _Kind.label)
+
+    def _read_training(self, given: GivenRows) -> Boosting:
+        rows, labels = self._read_labelled(*given, self._untrained())
+        if self._continues():
+            rows, labels = self._among_classes(rows, labels, None)
+        if len(labels.classes) < 2:
+            raise InputError(f"Boosting needs at least two classes, but y has only one class: {labels.classes[0]}.")
+        options = self._options(rows)
+        options.classes = len(labels.classes)
+        options.class_weights = class_weights(self.get_params()["class_weight"], labels)
+        return Boosting(rows, options, {"classes_": labels.classes})
+
+    def _read_validation(self, given: GivenRows) -> Rows:
+        return self._among_classes(*self._read_labelled(*given, self._expected()), None)[0]
 
     def _check_loaded(self) -> None:
         super()._check_loaded()
@@ -212,24 +215,15 @@ class HistGradientBoostingRegressor(BoostedTrees, Regressor):
         interaction_cst: Sequence[Sequence[ColumnKey]] | str | None = None,
         warm_start: bool = False,
         early_stopping: bool | str = "auto",
-        scoring: str = "loss",
+        scoring: str | Callable[..., float] | None = "loss",
         validation_fraction: float | None = 0.1,
         n_iter_no_change: int = 10,
         tol: float = 1e-7,
+        verbose: int = 0,
         random_state: int | np.random.RandomState | None = None,
         device: Devices = "auto",
     ) -> None:
         self._keep_parameters(locals())
-
-    @collective
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the trees. With a table, `y` and `sample_weight` may name columns."""
-        rows = self._read_single_target(X, y, sample_weight, self._untrained())
-        options = self._options(rows)
-        if (quantile := self.get_params()["quantile"]) is None and self.loss == "quantile":
-            raise InputError("loss='quantile' needs quantile, such as 0.9 or [0.1, 0.5, 0.9].")
-        options.quantiles = doubles(np.atleast_1d(quantile if self.loss == "quantile" else []))
-        return self._boost(rows, options)
 
     @per_row
     def predict(self, X: Any) -> Any:
@@ -239,6 +233,17 @@ class HistGradientBoostingRegressor(BoostedTrees, Regressor):
     def staged_predict(self, X: Any) -> Iterator[Any]:
         """Yield the predictions after each round."""
         return map(self._without_single_output, self._staged(X, _Kind.response))
+
+    def _read_training(self, given: GivenRows) -> Boosting:
+        rows = self._read_single_target(*given, self._untrained())
+        options = self._options(rows)
+        if (quantile := self.get_params()["quantile"]) is None and self.loss == "quantile":
+            raise InputError("loss='quantile' needs quantile, such as 0.9 or [0.1, 0.5, 0.9].")
+        options.quantiles = doubles(np.atleast_1d(quantile if self.loss == "quantile" else []))
+        return Boosting(rows, options, {})
+
+    def _read_validation(self, given: GivenRows) -> Rows:
+        return self._read_single_target(*given, self._expected())
 
     def _scored_prediction(self, rows: Rows) -> Any:
         predicted = self.predict(rows)

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orefold._config import Devices
-from orefold._data.inputs import Rows
+from orefold._data.indicators import matching_rows
 from orefold._estimators.base import documented
 from orefold._estimators.cart import SHARED_PARAMETERS, CartClassifier, CartRegressor
-from orefold._estimators.constraints import Constraints
+from orefold._estimators.class_outputs import ClassWeight, decoded, likeliest_codes, split_by_output
+from orefold._estimators.constraints import Constraints, one_of
 from orefold._estimators.forest_base import FOREST_CONSTRAINTS, RandomForest, saved_state_of
 from orefold._estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from orefold.metrics import accuracy_score, r2_score
@@ -40,7 +41,7 @@ _SHARED_DOCUMENTATION = f"""bootstrap : bool, default=True
     feature_importances_ : ndarray of shape (n_features,)
         They hold each column's mean share of a tree's fall in impurity.
     categories_ : dict
-    n_features_in_, feature_names_in_"""
+    estimator_, is_categorical_, n_outputs_, n_features_in_, feature_names_in_"""
 
 _ALWAYS_FITTED = ("categories_", "feature_importances_", "n_features_in_")
 
@@ -55,14 +56,15 @@ class RandomForestClassifier(RandomForest, CartClassifier):
     criterion : {"gini", "entropy", "log_loss"}, default="gini"
     max_features : int, float, "sqrt", "log2" or None, default="sqrt"
         Each node searches so many columns, drawn at random, and draws more if those have no split. A float is a share.
-    class_weight : dict or "balanced", optional
-        It multiplies `sample_weight`.
+    class_weight : dict, list of dicts, "balanced" or "balanced_subsample", optional
+        It multiplies `sample_weight`, and a list has a dict for each output. The last gives equal weights to the
+        classes that each tree has drawn, and needs one output.
     {shared}
     classes_, n_classes_
     oob_score_ : float
         It is the out-of-bag accuracy.
     oob_decision_function_ : ndarray of shape (n_samples, n_classes)
-        It has the out-of-bag probabilities, and NaN for a row that every tree drew.
+        It has the out-of-bag probabilities, and NaN for a row that every tree drew. Several outputs are a third axis.
 
     Examples
     --------
@@ -72,9 +74,13 @@ class RandomForestClassifier(RandomForest, CartClassifier):
     1.0
     """
 
-    _constraints: ClassVar[Constraints] = {**CartClassifier._constraints, **FOREST_CONSTRAINTS}
-    _saved_state = saved_state_of(CartClassifier._list_names)
-    _always_fitted = ("classes_", *_ALWAYS_FITTED, *_saved_state)
+    _constraints: ClassVar[Constraints] = {
+        **CartClassifier._constraints,
+        **FOREST_CONSTRAINTS,
+        "class_weight": [*CartClassifier._constraints["class_weight"], one_of("balanced_subsample")],
+    }
+    _saved_state = ("classes_", *saved_state_of(CartClassifier._list_names))
+    _always_fitted = (*_ALWAYS_FITTED, *_saved_state)
     _tree_kind = DecisionTreeClassifier
 
     def __init__(
@@ -95,25 +101,35 @@ class RandomForestClassifier(RandomForest, CartClassifier):
         random_state: int | np.random.RandomState | None = None,
         verbose: int = 0,
         warm_start: bool = False,
-        class_weight: Mapping[Any, float] | str | None = None,
+        class_weight: ClassWeight = None,
         ccp_alpha: float = 0.0,
         max_samples: float | None = None,
-        monotonic_cst: None = None,
+        monotonic_cst: Sequence[int] | Mapping[str, int] | None = None,
         max_bins: int = 255,
         categorical_features: Sequence[str | int] | str | None = None,
         device: Devices = "auto",
     ) -> None:
         self._keep_parameters(locals())
 
-    def _read_training_rows(self, data: Any, y: Any, sample_weight: Any) -> Rows:
-        rows = super()._read_training_rows(data, y, sample_weight)
-        return self._among_classes(rows, rows.labels, None)[0] if rows.labels and self._continues() else rows
+    def _class_weight(self) -> Any:
+        if (given := super()._class_weight()) != "balanced_subsample":
+            return given
+        return None if self.bootstrap else "balanced"
 
     def _out_of_bag_score(self, truth: NDArray[np.float64], values: NDArray[np.float64]) -> float:
-        score = self.oob_score if callable(self.oob_score) else accuracy_score
-        return score(self.classes_[truth.astype(np.intp)], self.classes_[values.argmax(axis=1)])
+        if self.n_outputs_ == 1:
+            score = self.oob_score if callable(self.oob_score) else accuracy_score
+            return score(self.classes_[truth[:, 0].astype(np.intp)], self.classes_[values.argmax(axis=1)])
+        truth, predicted = truth - np.cumsum([0, *self._class_counts()[:-1]]), likeliest_codes(values, self.classes_)
+        if callable(self.oob_score):
+            return self.oob_score(decoded(truth.astype(np.intp), self.classes_), decoded(predicted, self.classes_))
+        right = matching_rows(predicted, truth)
+        return accuracy_score(np.ones_like(right), right)
 
     def _out_of_bag_values(self, values: NDArray[np.float64]) -> dict[str, Any]:
+        if self.n_outputs_ > 1:
+            outputs, most = split_by_output(values, self.classes_), max(self._class_counts())
+            values = np.stack([np.pad(own, [(0, 0), (0, most - own.shape[1])]) for own in outputs], axis=2)
         return {"oob_decision_function_": values}
 
 
@@ -124,13 +140,14 @@ class RandomForestRegressor(RandomForest, CartRegressor):
     Parameters
     ----------
     n_estimators : int, default=100
-    criterion : "squared_error", default="squared_error"
+    criterion : {"squared_error", "absolute_error", "poisson"}, default="squared_error"
+        With the absolute error, a leaf predicts its median. `"friedman_mse"` is another name for the first.
     max_features : int, float, "sqrt", "log2" or None, default=1.0
         Each node searches so many columns, drawn at random, and draws more if those have no split. A float is a share.
     {shared}
     oob_score_ : float
         It is the out-of-bag R².
-    oob_prediction_ : ndarray of shape (n_samples,)
+    oob_prediction_ : ndarray of shape (n_samples,) or (n_samples, n_outputs)
         It has NaN for a row that every tree drew.
     """
 
@@ -159,7 +176,7 @@ class RandomForestRegressor(RandomForest, CartRegressor):
         warm_start: bool = False,
         ccp_alpha: float = 0.0,
         max_samples: float | None = None,
-        monotonic_cst: None = None,
+        monotonic_cst: Sequence[int] | Mapping[str, int] | None = None,
         max_bins: int = 255,
         categorical_features: Sequence[str | int] | str | None = None,
         device: Devices = "auto",
@@ -167,7 +184,8 @@ class RandomForestRegressor(RandomForest, CartRegressor):
         self._keep_parameters(locals())
 
     def _out_of_bag_score(self, truth: NDArray[np.float64], values: NDArray[np.float64]) -> float:
-        return (self.oob_score if callable(self.oob_score) else r2_score)(truth, values[:, 0])
+        truth, values = (truth[:, 0], values[:, 0]) if self.n_outputs_ == 1 else (truth, values)
+        return (self.oob_score if callable(self.oob_score) else r2_score)(truth, values)
 
     def _out_of_bag_values(self, values: NDArray[np.float64]) -> dict[str, Any]:
-        return {"oob_prediction_": values[:, 0]}
+        return {"oob_prediction_": values[:, 0] if self.n_outputs_ == 1 else values}

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -13,14 +13,15 @@ from orefold import _core
 from orefold._cluster.mpi import alone, collective, concatenated
 from orefold._cluster.rows import total_rows
 from orefold._data.arrays import on_host
-from orefold._data.inputs import ExpectedColumns, Rows
+from orefold._data.inputs import Rows
 from orefold._errors import InputError
 from orefold._estimators.base import capped_threads, seed_of
-from orefold._estimators.cart import CartModel, TreeLists
+from orefold._estimators.cart import CartModel, Training
 from orefold._estimators.constraints import BOOLEAN, JOBS, NONE, VERBOSITIES, Constraint, Constraints, interval, whole
 from orefold._estimators.derived import derived
 from orefold._estimators.distributed_methods import per_row
 from orefold._estimators.tree import DecisionTree
+from orefold._estimators.tree_arrays import TreeLists
 
 FOREST_CONSTRAINTS: Constraints = {
     "n_estimators": [whole(1, 2**20)],
@@ -66,14 +67,15 @@ class RandomForest(CartModel):
         if not self.bootstrap and (self.oob_score or self.max_samples is not None):
             raise InputError(f"{'oob_score' if self.oob_score else 'max_samples'} needs bootstrap=True.")
         with capped_threads(self.get_params()["n_jobs"]):
-            rows = self._read_training_rows(X, y, sample_weight)
-            is_weighted = sample_weight is not None or self.get_params().get("class_weight") is not None
-            fitted = self._grown(rows) | {"_is_weighted": is_weighted}
+            training = self._read_training(X, y, sample_weight)
+            rows, class_weight = training.rows, self.get_params().get("class_weight")
+            is_weighted = sample_weight is not None or not (class_weight is None or self._balances_samples())
+            fitted = self._grown(training) | {"_is_weighted": is_weighted}
             if self.oob_score:
                 grown = type(self)()
                 grown.__dict__.update(self.get_params())
                 grown._set_fitted(rows, **fitted)
-                fitted |= grown._out_of_bag_attributes(rows)
+                fitted |= grown._out_of_bag_attributes(training)
         self._set_fitted(rows, **fitted)
         return self
 
@@ -89,6 +91,27 @@ class RandomForest(CartModel):
         rows = self._read_new_rows(X)
         paths = [tree.decision_path(rows) for tree in self.estimators_]
         return hstack(paths).tocsr(), np.cumsum([0, *(path.shape[1] for path in paths)])
+
+    def __len__(self) -> int:
+        return len(self.estimators_)
+
+    def __getitem__(self, index: int | slice) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.estimators_)
+
+    def __bool__(self) -> bool:
+        return True  # Otherwise Python would ask an unfitted forest for its length.
+
+    @property
+    def estimator(self) -> DecisionTree:
+        return self._tree_kind()
+
+    @property
+    def estimator_(self) -> DecisionTree:
+        self._require_fitted()
+        return self.estimator
 
     @property
     def estimators_(self) -> list[Any]:
@@ -107,15 +130,12 @@ class RandomForest(CartModel):
     def _continues(self) -> bool:
         return bool(self.warm_start) and hasattr(self, "_trees")
 
-    def _untrained(self) -> ExpectedColumns:
-        return self._expected() if self._continues() else super()._untrained()
+    def _balances_samples(self) -> bool:
+        return bool(self.bootstrap) and self.get_params().get("class_weight") == "balanced_subsample"
 
-    def _run(self, prepared: _core.EnsembleMap, rows: Rows) -> Any:
-        with capped_threads(self.get_params()["n_jobs"]):
-            return super()._run(prepared, rows)
-
-    def _grown(self, rows: Rows) -> dict[str, Any]:
+    def _grown(self, training: Training) -> dict[str, Any]:
         """Returns the fitted attributes, with any earlier trees of a warm start."""
+        rows = training.rows
         earlier = self._trees if self._continues() else []
         if earlier:
             self._require_width(rows.columns)
@@ -126,7 +146,7 @@ class RandomForest(CartModel):
         seed = self._seed if earlier else seed_of(self.get_params()["random_state"])
         with rows.job(self.device, verbose=bool(self.get_params()["verbose"])) as job:
             trees, importances, *draws = _core.grow_forest(
-                job, self._forest_options(rows, seed), len(earlier), self._tuning()
+                job, self._forest_options(training, seed), len(earlier), self._tuning()
             )
         per_tree = [np.reshape(importances, (len(trees), rows.columns)), *draws]
         state = {
@@ -140,14 +160,14 @@ class RandomForest(CartModel):
             "_training_rows": total_rows(rows),
             "categories_": dict(rows.categories),
             "feature_importances_": totals / (math.fsum(totals) or 1),
-            **self._fitted_targets(rows),
+            **training.classes,
             **state,
         }
 
-    def _forest_options(self, rows: Rows, seed: int) -> _core.ForestOptions:
-        options = self._options(rows)
-        options.seed = seed
-        return _core.ForestOptions(options, int(self.n_estimators), bool(self.bootstrap), self._rate(rows))
+    def _forest_options(self, training: Training, seed: int) -> _core.ForestOptions:
+        training.options.seed = seed
+        draws = bool(self.bootstrap), self._rate(training.rows), self._balances_samples()
+        return _core.ForestOptions(training.options, int(self.n_estimators), *draws)
 
     def _rate(self, rows: Rows) -> float:
         """Returns the mean number of times that a tree draws a row."""
@@ -160,17 +180,17 @@ class RandomForest(CartModel):
             )
         return int(self.max_samples) / count
 
-    def _out_of_bag(self, training: Rows) -> NDArray[np.float64]:
+    def _out_of_bag(self, training: Training) -> NDArray[np.float64]:
         """Returns each of this process's training rows' values by the trees that left it out, and then its truth."""
         draws = self._sample_seeds.tolist(), self._sample_rates.tolist()
         options = self._forest_options(training, self._seed)
-        with training.job(self.device) as job:
+        with training.rows.job(self.device) as job:
             found: NDArray[np.float64] = on_host(_core.out_of_bag(job, options, self._engine_trees(), *draws))
         return found
 
-    def _out_of_bag_attributes(self, rows: Rows) -> dict[str, Any]:
-        found = concatenated(self._out_of_bag(rows), everywhere=True)
-        values, truth = np.ascontiguousarray(found[:, :-1]), found[:, -1]
+    def _out_of_bag_attributes(self, training: Training) -> dict[str, Any]:
+        found = concatenated(self._out_of_bag(training), everywhere=True)
+        values, truth = np.ascontiguousarray(found[:, : -self.n_outputs_]), found[:, -self.n_outputs_ :]
         if not (is_judged := ~np.isnan(values[:, 0])).all():
             warnings.warn(
                 f"Every tree has drawn {len(found) - is_judged.sum():,} of the rows, so oob_score_ leaves those out. "
@@ -190,6 +210,8 @@ class RandomForest(CartModel):
     def _estimator(self, number: int) -> DecisionTree:
         names = set(self._tree_kind._get_param_names()) - {"random_state"}
         tree = self._tree_kind(**{name: value for name, value in self.get_params().items() if name in names})
+        if getattr(tree, "class_weight", None) == "balanced_subsample":
+            tree.set_params(class_weight="balanced")
         shared = {name: value for name, value in self._fitted_attributes().items() if not name.startswith("oob_")}
         tree.__dict__.update(shared, _read_spec=self._read_spec, _expressions=self._expressions)
         tree.__dict__.update(tree._attributes_of(self._trees[number]), feature_importances_=self._importances[number])
@@ -199,7 +221,7 @@ class RandomForest(CartModel):
         return self._trees
 
     def _saved_parameter(self, name: str) -> Any:
-        return True if callable(value := getattr(self, name)) else value
+        return True if callable(getattr(self, name)) else super()._saved_parameter(name)
 
     def _saved_value(self, name: str) -> Any:
         """A file has each list for all the trees, one after another, and the sizes as [list][tree]."""
@@ -207,7 +229,7 @@ class RandomForest(CartModel):
             return np.array([[len(lists[own]) for lists in self._trees] for own in self._list_names], np.int64)
         if name[1:] in self._list_names:
             return np.concatenate([lists[name[1:]] for lists in self._trees])
-        return getattr(self, name)
+        return super()._saved_value(name)
 
     def _check_loaded(self) -> None:
         take = self.__dict__.pop

@@ -1,15 +1,19 @@
 """This module has decision trees whose splits are exact."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.utils import Bunch
+from sklearn.utils.metadata_routing import UNUSED
 
 from orefold import _core
 from orefold._cluster.mpi import collective
 from orefold._config import Devices
 from orefold._data.arrays import on_host
+from orefold._data.id_columns import with_ids
 from orefold._data.inputs import Rows
 from orefold._estimators import tree_export
 from orefold._estimators.base import documented, seed_of
@@ -18,19 +22,21 @@ from orefold._estimators.cart import (
     CartClassifier,
     CartModel,
     CartRegressor,
-    TreeLists,
     drawn_columns,
 )
+from orefold._estimators.class_outputs import ClassWeight
 from orefold._estimators.constraints import NONE, Constraints, one_of, whole
 from orefold._estimators.distributed_methods import per_row
+from orefold._estimators.tree_arrays import TreeArrays, TreeLists, partial_dependence, register_with_scikit_learn
 
-_OWN_CONSTRAINTS: Constraints = {"splitter": [one_of("best")], "max_bins": [whole(2, _core.MAX_BINS), NONE]}
+_OWN_CONSTRAINTS: Constraints = {"splitter": [one_of("best", "random")], "max_bins": [whole(2, _core.MAX_BINS), NONE]}
 
-_SHARED_DOCUMENTATION = f"""splitter : "best", default="best"
+_SHARED_DOCUMENTATION = f"""splitter : {{"best", "random"}}, default="best"
+        With `"random"`, a node draws one split of each column, and takes the best of those.
     max_features : int, float, "sqrt" or "log2", optional
         Each node searches so many columns, drawn at random, and draws more if those have no split. A float is a share.
     random_state : int, RandomState or None, default=None
-        It decides those draws, and nothing else.
+        It decides the draws of columns and splits, and nothing else.
     max_bins : int, optional
         Consider only the thresholds between so many ranges of each column, with about equally many rows.
     {SHARED_PARAMETERS}
@@ -40,27 +46,34 @@ _SHARED_DOCUMENTATION = f"""splitter : "best", default="best"
     feature_importances_ : ndarray of shape (n_features,)
         They hold each column's share of the fall in impurity.
     tree_ : Bunch
-        It has scikit-learn's arrays, and `left_categories`.
+        It has scikit-learn's arrays and methods, and `left_categories`.
     categories_ : dict
-    max_features_, n_features_in_, feature_names_in_"""
+    is_categorical_, max_features_, n_outputs_, n_features_in_, feature_names_in_"""
 
 
 class DecisionTree(CartModel):
     """This base fits one tree, and shows it."""
 
+    __metadata_request__fit: ClassVar[dict[str, str]] = {"check_input": UNUSED}
+    __metadata_request__predict: ClassVar[dict[str, str]] = {"check_input": UNUSED}
+
+    def __new__(cls, *arguments: Any, **options: Any) -> Self:
+        _register_trees()
+        return object.__new__(cls)
+
     @collective
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the tree. With a table, `y` and `sample_weight` may name columns."""
-        rows = self._read_training_rows(X, y, sample_weight)
-        options = self._options(rows)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+        """Grow the tree. With a table, `y` and `sample_weight` may name columns. The input is always checked."""
+        training = self._read_training(X, y, sample_weight)
+        rows = training.rows
         with rows.job(self.device) as job:
-            model = _core.grow_tree(job, options, self._tuning())
+            model = _core.grow_tree(job, training.options, self._tuning())
         lists = {name: getattr(model, name) for name in self._list_names}
         self._set_fitted(
             rows,
             categories_=dict(rows.categories),
             feature_importances_=model.importances(),
-            **self._fitted_targets(rows),
+            **training.classes,
             **self._attributes_of(lists),
         )
         return self
@@ -68,13 +81,17 @@ class DecisionTree(CartModel):
     @collective
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """Return the `ccp_alphas` at which pruning takes a step, and the leaves' total `impurities` from each on."""
-        rows = self._read_training_rows(X, y, sample_weight)
-        with rows.job(self.device) as job:
-            alphas, impurities = _core.tree_pruning_path(job, self._options(rows))
+        training = self._read_training(X, y, sample_weight)
+        with training.rows.job(self.device) as job:
+            alphas, impurities = _core.tree_pruning_path(job, training.options)
         return Bunch(ccp_alphas=alphas, impurities=impurities)
 
+    def apply(self, X: Any, check_input: bool = True) -> Any:
+        """Return the number of each row's leaf."""
+        return super().apply(X)
+
     @per_row
-    def decision_path(self, X: Any) -> Any:
+    def decision_path(self, X: Any, check_input: bool = True) -> Any:
         """Return a SciPy CSR matrix with a 1 for each row and each node that it passes."""
         from scipy.sparse import csr_matrix
 
@@ -110,35 +127,13 @@ class DecisionTree(CartModel):
         return drawn_columns(self.get_params()["max_features"], self.n_features_in_)
 
     @property
-    def tree_(self) -> Bunch:
-        model = self._model()
-        weights = model.weights.reshape(-1, 1, model.classes)
-        columns, codes, starts, means = model.columns, model.codes, model.code_starts, model.means
-        values = [self.categories_.get(name, []) for name in self._column_names()]
-        left_categories = {
-            node: [values[columns[node]][code] for code in codes[starts[node] : starts[node + 1]]]
-            for node in np.flatnonzero(np.diff(starts)).tolist()
-        }
-        thresholds = np.where(columns < 0, -2, np.where(np.diff(starts) > 0, np.nan, model.thresholds))
-        return Bunch(
-            node_count=len(columns),
-            n_leaves=len(columns) // 2 + 1,
-            max_depth=int(model.depths().max()),
-            children_left=model.left,
-            children_right=model.right,
-            feature=np.where(columns < 0, -2, columns),
-            threshold=thresholds,
-            missing_go_to_left=model.missing_goes_left,
-            left_categories=left_categories,
-            value=means.reshape(-1, 1, 1) if len(means) else weights / weights.sum(axis=2, keepdims=True),
-            impurity=model.impurities,
-            n_node_samples=model.rows,
-            weighted_n_node_samples=weights.sum(axis=(1, 2)),
-        )
+    def tree_(self) -> TreeArrays:
+        return TreeArrays(self, self._model())
 
     def _options(self, rows: Rows) -> _core.TreeOptions:
         options = super()._options(rows)
-        if options.max_features < rows.columns:
+        options.splitter = _core.TreeSplitter[self.get_params()["splitter"]]
+        if options.max_features < rows.columns or options.splitter == _core.TreeSplitter.random:
             options.seed = seed_of(self.get_params()["random_state"])
         return options
 
@@ -155,7 +150,9 @@ class DecisionTree(CartModel):
         return model
 
     def _named_tree(self) -> tree_export.NamedTree:
-        classes = self.classes_.tolist() if hasattr(self, "classes_") else None
+        classes = getattr(self, "classes_", None)
+        if classes is not None:
+            classes = [own.tolist() for own in (classes if self.n_outputs_ > 1 else [classes])]
         return tree_export.NamedTree(self.tree_, self._column_names(), classes, self._model().saw_missing)
 
 
@@ -164,19 +161,19 @@ class DecisionTreeClassifier(DecisionTree, CartClassifier):
     """This is a CART tree whose every split is the best there is, the same in memory, out of core and on any device.
 
     It takes categorical columns and missing values as they are. Of splits that tie, that of the lowest column and then
-    of the lowest threshold wins, so without `max_features` nothing is random.
+    of the lowest threshold wins, so by default nothing is random.
 
     Parameters
     ----------
     criterion : {"gini", "entropy", "log_loss"}, default="gini"
         The last two are the same.
-    class_weight : dict or "balanced", optional
-        It multiplies `sample_weight`.
+    class_weight : dict, list of dicts or "balanced", optional
+        It multiplies `sample_weight`. A list has a dict for each output.
     {shared}
-    classes_ : ndarray of shape (n_classes,)
+    classes_ : ndarray of shape (n_classes,), or a list with one for each output
     class_count_ : ndarray of shape (n_classes,)
-        These are the classes' weights.
-    n_classes_ : int
+        These are the classes' weights, output after output.
+    n_classes_ : int, or ndarray of shape (n_outputs,)
 
     Examples
     --------
@@ -188,9 +185,9 @@ class DecisionTreeClassifier(DecisionTree, CartClassifier):
     """
 
     _constraints: ClassVar[Constraints] = {**CartClassifier._constraints, **_OWN_CONSTRAINTS}
-    _saved_state = tuple(f"_{name}" for name in CartClassifier._list_names)
+    _saved_state = ("classes_", *(f"_{name}" for name in CartClassifier._list_names))
+    __metadata_request__predict_proba: ClassVar[dict[str, str]] = {"check_input": UNUSED}
     _always_fitted = (
-        "classes_",
         "class_count_",
         "categories_",
         "feature_importances_",
@@ -211,14 +208,22 @@ class DecisionTreeClassifier(DecisionTree, CartClassifier):
         random_state: int | np.random.RandomState | None = None,
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
-        class_weight: Mapping[Any, float] | str | None = None,
+        class_weight: ClassWeight = None,
         ccp_alpha: float = 0.0,
-        monotonic_cst: None = None,
+        monotonic_cst: Sequence[int] | Mapping[str, int] | None = None,
         max_bins: int | None = None,
         categorical_features: Sequence[str | int] | str | None = None,
         device: Devices = "auto",
     ) -> None:
         self._keep_parameters(locals())
+
+    def predict(self, X: Any, check_input: bool = True) -> Any:
+        """Return the heaviest class in each row's leaf, with a column for each of several outputs."""
+        return super().predict(X)
+
+    def predict_proba(self, X: Any, check_input: bool = True) -> Any:
+        """Return each class's share of the weight in each row's leaf, with a matrix for each of several outputs."""
+        return super().predict_proba(X)
 
     def _attributes_of(self, lists: TreeLists) -> dict[str, Any]:
         classes = len(lists["weights"]) // len(lists["rows"])
@@ -233,7 +238,8 @@ class DecisionTreeRegressor(DecisionTree, CartRegressor):
 
     Parameters
     ----------
-    criterion : "squared_error", default="squared_error"
+    criterion : {"squared_error", "absolute_error", "poisson"}, default="squared_error"
+        With the absolute error, a leaf predicts its median. `"friedman_mse"` is another name for the first.
     {shared}
 
     Examples
@@ -263,9 +269,29 @@ class DecisionTreeRegressor(DecisionTree, CartRegressor):
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
         ccp_alpha: float = 0.0,
-        monotonic_cst: None = None,
+        monotonic_cst: Sequence[int] | Mapping[str, int] | None = None,
         max_bins: int | None = None,
         categorical_features: Sequence[str | int] | str | None = None,
         device: Devices = "auto",
     ) -> None:
         self._keep_parameters(locals())
+
+    def predict(self, X: Any, check_input: bool = True) -> Any:
+        """Return the value of each row's leaf, with a column for each of several outputs."""
+        return super().predict(X)
+
+    def _compute_partial_dependence_recursion(self, grid: Any, positions: Sequence[int]) -> NDArray[np.float64]:
+        """`sklearn.inspection.partial_dependence` calls this on anything that it takes for one of its own trees."""
+        names = self._column_names()
+        given = with_ids(names, getattr(self, "id_columns_", {}))
+        return partial_dependence(self.tree_, np.asarray(grid, float), [names.index(given[at]) for at in positions])
+
+
+def _register_trees() -> None:
+    register_with_scikit_learn(DecisionTreeClassifier, is_classifier=True)
+    register_with_scikit_learn(DecisionTreeRegressor, is_classifier=False)
+
+
+# Importing scikit-learn's trees takes a third of a second, which otherwise waits until one of ours is made.
+if "sklearn.tree" in sys.modules:
+    _register_trees()

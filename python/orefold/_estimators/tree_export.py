@@ -85,7 +85,7 @@ class NamedTree:
 
     tree: Any
     names: list[str]
-    classes: list[Any] | None  # A regression tree has none.
+    classes: list[list[Any]] | None  # These are each output's. A regression tree has none.
     saw_missing: Any
 
     def condition(self, node: int, goes_left: bool) -> Condition:
@@ -98,15 +98,18 @@ class NamedTree:
         low, high = (-math.inf, tree.threshold[node]) if goes_left else (tree.threshold[node], math.inf)
         return Condition(name, low, high, takes_missing=bool(takes_missing))
 
-    def prediction_at(self, node: int) -> NodePrediction:
-        shares = self.tree.value[node, 0]
+    def prediction_at(self, node: int, output: int = 0) -> NodePrediction:
+        shares = self.tree.value[node, output]
         rows = int(self.tree.n_node_samples[node])
         if self.classes is None:
             return NodePrediction(float(shares[0]), None, rows)
-        return NodePrediction(self.classes[shares.argmax()], float(shares.max()), rows)
+        return NodePrediction(self.classes[output][shares.argmax()], float(shares.max()), rows)
 
     def summary(self, node: int) -> str:
         prediction, share, rows = self.prediction_at(node)
+        if (outputs := self.tree.value.shape[1]) > 1:
+            texts = (self.prediction_at(node, output).cells()[1] for output in range(outputs))
+            return f"[{', '.join(texts)}] ({counted(rows, 'row')})"
         if share is None:
             return f"{number_text(prediction)} ({counted(rows, 'row')})"
         return f"{printable(str(prediction))} ({share:.1%} of {counted(rows, 'row')})"

@@ -17,9 +17,9 @@ TreeLists = Sequence[Mapping[str, NDArray[Any]]]  # Each tree has the arrays of 
 
 
 def forest_classifier(graph: Graph, model: Any, inputs: Inputs) -> Answers:
+    if model.n_outputs_ > 1:
+        raise InputError(f"A {type(model).__name__} that has several outputs cannot be exported.")
     lists, matrix, classes = _tree_lists(graph, model), inputs.matrix(graph), len(model.classes_)
-    if any(len(tree["weights"]) != classes * len(tree["left"]) for tree in lists):
-        raise _several_outputs(model)
     weights, positions = _distinct_leaves(graph, lists, classes)
     shares = weights / np.cumsum(weights, axis=1)[:, -1:]
     leaves = graph.cast(each_leaf(graph, matrix, _trees(lists, positions)), np.int64)
@@ -33,18 +33,18 @@ def forest_classifier(graph: Graph, model: Any, inputs: Inputs) -> Answers:
 
 def forest_regressor(graph: Graph, model: Any, inputs: Inputs) -> Answers:
     lists, matrix = _tree_lists(graph, model), inputs.matrix(graph)
-    if any(len(tree["means"]) != len(tree["left"]) for tree in lists):
-        raise _several_outputs(model)
+    if (outputs := model.n_outputs_) > 1:
+        is_leaf = _joined(lists, "columns") < 0
+        graph.require_room(8 * outputs * np.count_nonzero(is_leaf))
+        leaves = graph.cast(each_leaf(graph, matrix, _trees(lists, np.cumsum(is_leaf) - 1.0)), np.int64)
+        means = _mean_in_order(graph, leaves, _joined(lists, "means").reshape(-1, outputs)[is_leaf], len(lists))
+        return Answers(finite_rows(graph, matrix), "prediction", means, outputs)
     total = sum_of_leaves(graph, matrix, _trees(lists, _joined(lists, "means")))
     return Answers(finite_rows(graph, matrix), "prediction", graph.op("Div", total, float(len(lists))), None)
 
 
 def finite_rows(graph: Graph, matrix: Tensor) -> Tensor:
     return valid_rows(graph, matrix, allows_gaps=True, least=-sys.float_info.max, most=sys.float_info.max)
-
-
-def _several_outputs(model: Any) -> InputError:
-    return InputError(f"A {type(model).__name__} that has several outputs cannot be exported.")
 
 
 def _tree_lists(graph: Graph, model: Any) -> TreeLists:

@@ -47,7 +47,7 @@ def _cut(text: str) -> str:
 def _drawing(named_tree: NamedTree) -> Drawing:
     """Lays the tree out from left to right, which leaves the conditions more room than from the top down."""
     tree, nodes = named_tree.tree, list(named_tree.walk(_SHOWN_DEPTH))
-    classes = named_tree.classes or []
+    classes = named_tree.classes[0] if named_tree.classes else []
     coloured = np.argsort(-tree.value[0, 0], kind="stable")[: min(len(classes), COLOURS)]
     tops = {node: float(_ROW * at) for at, node in enumerate(node for node, _, _, ends in nodes if ends)}
     height = len(tops) * _ROW

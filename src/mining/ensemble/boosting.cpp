@@ -11,7 +11,6 @@ namespace orefold::ensemble {
 namespace {
 
 constexpr Index most_outputs = Index{1} << 16;
-constexpr Index most_rows_without_stopping = 10'000;
 
 /// A leaf must have this share of one average row's weight as its Hessian.
 constexpr double least_hessian = 1e-3;
@@ -135,6 +134,12 @@ std::vector<double> baseline_of(const Objective& objective, std::span<const doub
   return baseline;
 }
 
+/// Returns the factor that turns the objective's mean into the loss that a user is shown.
+double loss_factor(const Options& options, const Objective& objective) {
+  if (options.loss == Loss::quantile) return 1 / static_cast<double>(objective.outputs);
+  return options.loss == Loss::absolute_error ? 2 : 1;
+}
+
 /// Returns a model that has only the lists of one tree's nodes.
 Model nodes_of(const GrowingTree& grown, const GrowingTree::Finished& tree, double gain_unit) {
   Model lists;
@@ -181,7 +186,8 @@ class Booster {
     }
     for (Index round = first_round; round < options_.max_iter || stops_early_; ++round) {
       const Measurements measured = rows_->measure(loss_);
-      if (stops_early_ && (record_loss(measured) || round >= options_.max_iter)) break;
+      // A warm start takes at least one more round.
+      if (stops_early_ && ((record_loss(measured) && round > first_round) || round >= options_.max_iter)) break;
       std::vector<Model> trees(objective_.outputs);
       rows_->for_each_output(objective_.outputs, [&](Index output, TreeBuilder& builder) {
         trees[output] = build_tree(builder, round, output, measured);
@@ -225,8 +231,7 @@ class Booster {
 
   /// Returns whether none of the latest rounds has improved on the loss before them.
   bool record_loss(const Measurements& measured) {
-    double factor = options_.loss == Loss::absolute_error ? 2 : 1;
-    if (options_.loss == Loss::quantile) factor /= static_cast<double>(objective_.outputs);
+    const double factor = loss_factor(options_, objective_);
     model_.training_losses.push_back(factor * loss_->value_of(measured.losses[0]) / targets_.training_weight);
     const bool validates = targets_.validation_weight > 0;
     if (validates)
@@ -310,6 +315,38 @@ Model boost(Dataset& data, const Options& options, const Model* earlier) {
   Options settled = options;
   settled.early_stopping = options.early_stopping.value_or(data.rows() > most_rows_without_stopping);
   return Booster(data, settled, earlier).run();
+}
+
+std::vector<double> staged_losses(Dataset& data, const Options& options, const Model& model, Index first_round) {
+  check(model);
+  require_columns(data, std::ssize(model.categories));
+  data.context().begin_stage("Scoring", 3);
+  validate_input(data, any_finite);
+  check_options(options, data.columns());
+  Options settled = options;
+  settled.early_stopping = false;
+  const Objective objective = objective_of(settled);
+  if (model.loss != options.loss || std::ssize(model.baseline) != objective.outputs)
+    throw InputError("The model has another loss, or other classes or quantiles.");
+  const double weight = summarise_targets(data, settled, objective).training_weight;
+  const HistogramLayout layout = HistogramLayout::of(bins_of(model));
+  data.encode({.bins = bins_of(model)});
+  const std::unique_ptr<TrainingRows> rows = rows_by_passes(data, objective, layout);
+  rows->reset(model.baseline, {});
+  const std::vector<BinnedNode> nodes = binned_trees_of(model).nodes.items;
+  std::vector<double> losses;
+  for (Index tree = 0;; tree += objective.outputs) {
+    if (tree >= first_round * objective.outputs) {
+      const double largest = value_of(rows->measure(FixedPoint{}).largest_loss);
+      const FixedPoint scale = FixedPoint::for_sum(data.rows() * objective.outputs, largest);
+      losses.push_back(loss_factor(options, objective) * scale.value_of(rows->measure(scale).losses[0]) / weight);
+    }
+    if (tree == tree_count(model)) return losses;
+    rows->for_each_output(objective.outputs, [&](Index output, TreeBuilder& builder) {
+      const Index* starts = &model.tree_starts[tree + output];
+      builder.add({{nodes.begin() + starts[0], nodes.begin() + starts[1]}, {}});
+    });
+  }
 }
 
 }  // namespace orefold::ensemble

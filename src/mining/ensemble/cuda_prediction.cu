@@ -14,7 +14,7 @@ __global__ void predict_rows(const __grid_constant__ FlatEnsembleView model, Pre
   extern __shared__ InputKey staged[];
   for (Index row = gpu::first_item(); row < block.rows; row += gpu::item_step()) {
     if constexpr (is_staged) {
-      model.stage(static_cast<const T*>(block.values) + row * block.columns, staged + threadIdx.x, blockDim.x);
+      model.stage(features_of<T>(block, row), staged + threadIdx.x, blockDim.x);
       const auto input_of = [](std::int32_t source) {
         return FlatEnsembleView::unstaged(staged[FlatNode::position_of(source) * blockDim.x + threadIdx.x], source);
       };
@@ -35,8 +35,7 @@ __global__ void explain_rows(const __grid_constant__ ShapView view, const __grid
   double* own = (is_shared ? shared : memory + Index{blockIdx.x} * blockDim.x * view.scratch_size()) + threadIdx.x;
   const ShapScratch scratch = ShapScratch::at(own, view.model.used_count, view.levels, static_cast<int>(blockDim.x));
   for (Index row = gpu::first_item(); row < block.rows; row += gpu::item_step()) {
-    view.explain<1>(static_cast<const T*>(block.values) + row * block.columns, 1, scratch,
-                    reinterpret_cast<double*>(block.output) + row * (view.columns + 1) * view.model.outputs);
+    view.explain<1, T>(block, row, 1, scratch);
   }
 }
 
@@ -53,7 +52,7 @@ std::unique_ptr<Step> cuda_step(const PredictionPass& pass, Shard& shard) {
   const bool is_staged = bytes <= most_block_bytes && model.tree_count * 4 > model.used_count;
   return step_from(
       [=, prediction = pass.prediction, arrays = std::move(arrays)](const Block& block, Reduction& /*reduction*/) {
-        visit_real(block.type, [&]<class T>(T) {
+        visit_feature_type(block, [&]<class T>(T) {
           gpu::launch(is_staged ? predict_rows<T, true> : predict_rows<T, false>,
                       {divide_up(block.rows, threads), threads, is_staged ? bytes : 0}, model, prediction, block);
         });
@@ -71,7 +70,7 @@ std::unique_ptr<Step> cuda_step(const ShapPass& pass, Shard& shard) {
   const Index blocks = std::clamp<Index>(std::min(affordable, divide_up(shard.rows(), threads)), 1, most_blocks);
   double* memory = is_shared ? nullptr : arrays.allocate<double>(blocks * threads * view.scratch_size());
   return step_from([=, arrays = std::move(arrays)](const Block& block, Reduction& /*reduction*/) {
-    visit_real(block.type, [&]<class T>(T) {
+    visit_feature_type(block, [&]<class T>(T) {
       gpu::launch(is_shared ? explain_rows<T, true> : explain_rows<T, false>, {blocks, threads, is_shared ? bytes : 0},
                   view, block, memory);
     });

@@ -6,9 +6,7 @@
 #include "orefold/error.hpp"
 
 namespace orefold::ensemble {
-namespace {
 
-/// Returns the highest number that goes left. If only the missing values go right, that is the largest finite one.
 double threshold_of(std::span<const double> edges, const BinSet& left_bins) {
   Index count = 0;
   for (const std::uint64_t word : left_bins.words) {
@@ -17,8 +15,6 @@ double threshold_of(std::span<const double> edges, const BinSet& left_bins) {
   }
   return count == 0 ? -HUGE_VAL : count <= std::ssize(edges) ? edges[count - 1] : __DBL_MAX__;
 }
-
-}  // namespace
 
 FlatEnsemble FlatEnsemble::of(const Model& model, Index rounds) {
   FlatEnsemble flat{.kind = kind_of(model.loss, std::ssize(model.baseline)),

@@ -5,6 +5,7 @@
 
 #include "core/ordered_key.hpp"
 #include "kernels/bootstrap.hpp"
+#include "kernels/row_features.hpp"
 #include "mining/ensemble/model.hpp"
 
 namespace orefold::ensemble {
@@ -61,6 +62,7 @@ struct FlatEnsembleView {
   LossKind kind;
   Index outputs;
   Index leaf_width;
+  Index truth_width;
   bool is_mean;
   Index tree_count;
   Index used_count;
@@ -89,10 +91,13 @@ struct FlatEnsembleView {
   }
 
   /// Returns what a node with this non-negative source compares: a category's bin or code, or a number's key.
-  template <class T>
-  OREFOLD_SHARED InputKey input(const T* row, std::int32_t source) const {
+  template <class Row>
+  OREFOLD_SHARED InputKey input(const Row& row, std::int32_t source) const {
     const std::int32_t column = used_columns[FlatNode::position_of(source)];
-    const double value = row[column];
+    return input_of_value(row[column], column, source);
+  }
+
+  OREFOLD_SHARED InputKey input_of_value(double value, std::int32_t column, std::int32_t source) const {
     if (categories[column] == 0) return number_input(value, (source & FlatNode::source_step) != 0);
     if (bins.starts != nullptr) return bins.bin_of(column, value);
     const bool is_code = value >= 0 && value < categories[column] && value == floor(value);
@@ -100,8 +105,8 @@ struct FlatEnsembleView {
   }
 
   /// Keeps one input for each column in use, `stride` apart. A GPU reads those far faster than the row itself.
-  template <class T>
-  OREFOLD_SHARED void stage(const T* row, InputKey* staged, Index stride) const {
+  template <class Row>
+  OREFOLD_SHARED void stage(const Row& row, InputKey* staged, Index stride) const {
     for (std::int32_t position = 0; position < used_count; ++position)
       staged[position * stride] = input(row, (2 * position + 1) * FlatNode::source_step);
   }
@@ -143,12 +148,10 @@ struct FlatEnsembleView {
     }
   }
 
-  /// Returns a function that gives the inputs of a block's row.
+  /// Returns a function that gives the inputs of a block's row. `T` is as for `features_of`.
   template <class T>
   OREFOLD_SHARED auto inputs_of(const Block& block, Index row) const {
-    return [this, values = static_cast<const T*>(block.values) + row * block.columns](std::int32_t source) {
-      return input(values, source);
-    };
+    return [this, values = features_of<T>(block, row)](std::int32_t source) { return input(values, source); };
   }
 };
 
@@ -228,7 +231,8 @@ struct FlatEnsemble {
   std::vector<double> baseline{};
   /// With 1, tree t belongs to output t % outputs. Otherwise each leaf has a value for every output.
   Index leaf_width = 1;
-  bool is_mean = false;  ///< If it is set, the sums are divided by the number of trees.
+  Index truth_width = 1;  ///< A training row has this many labels or targets.
+  bool is_mean = false;   ///< If it is set, the sums are divided by the number of trees.
   Categories categories{};
   BinEdges bins{};                  ///< If there are any, the sets hold the bins of categories, and not their codes.
   Structs<Bootstrap> bootstraps{};  ///< If there are any, a tree votes only on the rows that it did not draw.
@@ -250,6 +254,7 @@ struct FlatEnsemble {
     return {kind,
             outputs(),
             leaf_width,
+            truth_width,
             is_mean,
             std::ssize(trees.items),
             std::ssize(used_columns),
@@ -271,6 +276,7 @@ struct FlatEnsemble {
     visit("kind", self.kind);
     visit("baseline", self.baseline);
     visit("leaf_width", self.leaf_width);
+    visit("truth_width", self.truth_width);
     visit("is_mean", self.is_mean);
     visit("categories", self.categories);
     visit("bins", self.bins);
@@ -284,6 +290,9 @@ struct FlatEnsemble {
     visit("used_columns", self.used_columns);
   }
 };
+
+/// Returns the highest number that goes left. If only the missing values go right, that is the largest finite one.
+double threshold_of(std::span<const double> edges, const BinSet& left_bins);
 
 /// Adds trees to a FlatEnsemble. Positions of nodes count from the root of the tree that was begun last.
 class FlatEnsembleBuilder {

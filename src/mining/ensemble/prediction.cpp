@@ -161,9 +161,79 @@ class PredictionStep final : public Step {
   Index block_rows_ = 0;
 };
 
+/// Spreads each sparse row's entries over the inputs of a row of zeros, and takes them back afterwards.
+class SparsePredictionStep final : public Step {
+ public:
+  SparsePredictionStep(const PredictionPass& pass, const Shard& shard)
+      : prediction_(pass.prediction),
+        model_(pass.model.view(host_arrays)),
+        positions_(pass.model.categories.size(), -1),
+        of_zeros_(model_.used_count),
+        of_workers_(shard.context().threads()) {
+    for (std::int32_t position = 0; const std::int32_t column : pass.model.used_columns)
+      positions_[column] = position++;
+    model_.stage(SparseFeatures{}, of_zeros_.data(), 1);
+  }
+
+  Needs needs() const override {
+    return {.worker_bytes = model_.used_count * Index{sizeof(InputKey)}, .may_be_slow = true};
+  }
+
+  void process(const Block& block, Reduction& /*reduction*/) override {
+    std::vector<InputKey>& inputs = of_workers_[block.worker];
+    if (inputs.empty()) inputs = of_zeros_;
+    std::vector<double> sums;
+    for (Index row = 0; row < block.rows; ++row) {
+      const SparseRow own = row_of(block.entries, row);
+      for (Index at = 0; at < own.size; ++at) {
+        if (const Index position = positions_[own.columns[at]]; position >= 0)
+          inputs[position] = model_.input_of_value(own.values[at], own.columns[at], 0);
+      }
+      sums.assign(model_.baseline, model_.baseline + model_.outputs);
+      const double voters = model_.tree_count > 1 ? add_trees<group_rows>(block, row, inputs.data(), sums)
+                                                  : add_trees<1>(block, row, inputs.data(), sums);
+      const auto margin_of = [&](Index output) {
+        return model_.is_mean ? mean_of(sums[output], voters) : sums[output];
+      };
+      write_prediction(model_, prediction_, margin_of, block, row);
+      for (const std::int32_t column : block.entries[row]) {
+        if (const Index position = positions_[column]; position >= 0) inputs[position] = of_zeros_[position];
+      }
+    }
+  }
+
+ private:
+  /// Takes a row down so many trees at a time, once for all the outputs. It returns the number of trees that vote.
+  template <Index together>
+  double add_trees(const Block& block, Index row, const InputKey* inputs, std::span<double> sums) const {
+    double voters = 0;
+    for (Index first = 0; first < model_.tree_count; first += together) {
+      const Index count = std::min(together, model_.tree_count - first);
+      FlatNode reached[together];
+      for (Index at = 0; at < together; ++at) reached[at] = model_.nodes[model_.trees[first + at % count].root];
+      model_.descend(reached, [inputs](std::int32_t source) { return inputs[FlatNode::position_of(source)]; });
+      for (Index at = 0; at < count; ++at) {
+        if (!model_.votes(first + at, block, row)) continue;
+        const double* values = model_.values_of(reached[at]);
+        double* own = &sums[(first + at) % model_.tree_step()];
+        for (Index output = 0; output < model_.leaf_width; ++output) own[output] += values[output];
+        ++voters;
+      }
+    }
+    return voters;
+  }
+
+  PredictionKind prediction_;
+  FlatEnsembleView model_;
+  std::vector<std::int32_t> positions_;  // It has each column's position among those in use, or -1.
+  std::vector<InputKey> of_zeros_;
+  std::vector<std::vector<InputKey>> of_workers_;
+};
+
 }  // namespace
 
 std::unique_ptr<Step> cpu_step(const PredictionPass& pass, Shard& shard) {
+  if (shard.is_sparse()) return std::make_unique<SparsePredictionStep>(pass, shard);
   return std::make_unique<PredictionStep>(pass, shard);
 }
 

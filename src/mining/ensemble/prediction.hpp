@@ -12,13 +12,13 @@ enum class PredictionKind : std::uint8_t {
   response,           ///< A row gets a double for each class or quantile, or its one predicted value.
   label,              ///< A row gets its most probable class, as an int32.
   integers,           ///< A row gets each margin as an int32.
-  margins_and_truth,  ///< A row gets its margins, and then its own label or target, as doubles.
+  margins_and_truth,  ///< A row gets its margins, and then its own label or targets, as doubles.
 };
 
 /// Returns the number of values that a row gets.
-OREFOLD_SHARED Index width_of(PredictionKind prediction, LossKind kind, Index outputs) {
+OREFOLD_SHARED Index width_of(PredictionKind prediction, LossKind kind, Index outputs, Index truth_width) {
   if (prediction == PredictionKind::label) return 1;
-  if (prediction == PredictionKind::margins_and_truth) return outputs + 1;
+  if (prediction == PredictionKind::margins_and_truth) return outputs + truth_width;
   return prediction == PredictionKind::response && kind == LossKind::binomial ? 2 : outputs;
 }
 
@@ -50,7 +50,7 @@ OREFOLD_SHARED void apply_link(LossKind kind, Index outputs, double* values) {
 template <class MarginOf>
 OREFOLD_SHARED void write_prediction(const FlatEnsembleView& model, PredictionKind prediction, MarginOf margin_of,
                                      const Block& block, Index row) {
-  const Index first = row * width_of(prediction, model.kind, model.outputs);
+  const Index first = row * width_of(prediction, model.kind, model.outputs, model.truth_width);
   auto* integers = reinterpret_cast<std::int32_t*>(block.output);
   if (prediction == PredictionKind::integers) {
     for (Index output = 0; output < model.outputs; ++output)
@@ -61,7 +61,8 @@ OREFOLD_SHARED void write_prediction(const FlatEnsembleView& model, PredictionKi
     double* values = reinterpret_cast<double*>(block.output) + first;
     for (Index output = 0; output < model.outputs; ++output) values[output] = margin_of(output);
     if (prediction == PredictionKind::response) apply_link(model.kind, model.outputs, values);
-    if (prediction == PredictionKind::margins_and_truth) values[model.outputs] = ObjectiveView::response(block, row);
+    for (Index at = 0; prediction == PredictionKind::margins_and_truth && at < model.truth_width; ++at)
+      values[model.outputs + at] = ObjectiveView::response(block, row * model.truth_width + at);
     return;
   }
   double best = margin_of(0);
@@ -77,11 +78,12 @@ OREFOLD_SHARED void write_prediction(const FlatEnsembleView& model, PredictionKi
 /// Maps each row to its prediction.
 struct PredictionPass {
   static constexpr auto name = "ensemble.prediction";
+  static constexpr std::array layouts{FeatureLayout::dense, FeatureLayout::sparse};
 
   FlatEnsemble model;
   PredictionKind prediction = PredictionKind::response;
 
-  Index width() const { return width_of(prediction, model.kind, model.outputs()); }
+  Index width() const { return width_of(prediction, model.kind, model.outputs(), model.truth_width); }
   Scalar type() const {
     const bool is_whole = prediction == PredictionKind::label || prediction == PredictionKind::integers;
     return is_whole ? Scalar::int32 : Scalar::float64;

@@ -100,12 +100,11 @@ class ShapStep final : public Step {
   void process(const Block& block, Reduction& /*reduction*/) override {
     std::vector<double, LineAllocator<double>> memory(scratch_size());
     const ShapScratch scratch = ShapScratch::at(memory.data(), view_.model.used_count, view_.levels, shap_lanes);
-    block.visit([&]<class T>(const T* rows) {
+    visit_feature_type(block, [&]<class T>(T) {
       for (Index first = 0; first < block.rows; first += shap_lanes) {
-        auto* out = reinterpret_cast<double*>(block.output) + first * (view_.columns + 1) * view_.model.outputs;
-        vectorised(set_,
-                   [view = view_, own = rows + first * block.columns, count = std::min(shap_lanes, block.rows - first),
-                    scratch, out] { view.explain<shap_lanes>(own, count, scratch, out); });
+        vectorised(set_, [view = view_, &block, first, scratch] {
+          view.explain<shap_lanes, T>(block, first, std::min(shap_lanes, block.rows - first), scratch);
+        });
       }
     });
   }

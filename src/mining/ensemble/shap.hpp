@@ -72,12 +72,13 @@ struct ShapView {
 
   OREFOLD_SHARED Index scratch_size() const { return ShapScratch::size(model.used_count, levels); }
 
-  /// Writes [column][output] for the first `count` of the rows.
+  /// Writes [column][output] for `count` of a block's rows. `T` is as for `features_of`.
   template <Index lanes, class T>
-  OREFOLD_SHARED void explain(const T* rows, Index count, const ShapScratch& scratch, double* out) const {
+  OREFOLD_SHARED void explain(const Block& block, Index first, Index count, const ShapScratch& scratch) const {
     const Index width = (columns + 1) * model.outputs;
+    double* out = reinterpret_cast<double*>(block.output) + first * width;
     for (Index lane = 0; lane < lanes; ++lane) {
-      model.stage(rows + (lane < count ? lane : 0) * columns, scratch.inputs + lane, scratch.stride);
+      model.stage(features_of<T>(block, first + (lane < count ? lane : 0)), scratch.inputs + lane, scratch.stride);
       scratch.follows[lane] = scratch.products[lane] = 1;
     }
     for (Index at = 0; at < count * width; ++at) out[at] = 0;
@@ -207,6 +208,7 @@ struct ShapView {
 /// Maps each row to its SHAP values, as [column][output], with the base values as a last column.
 struct ShapPass {
   static constexpr auto name = "ensemble.shap";
+  static constexpr std::array layouts{FeatureLayout::dense, FeatureLayout::sparse};
 
   FlatEnsemble model;
   Structs<ShapEdge> edges{};

@@ -11,7 +11,7 @@ Model fit(Data& data, std::span<const std::int32_t> labels, const Options& optio
 
 Model fit(Data& data, std::span<const double> targets, const Options& options) {
   Options regression = options;
-  regression.tree.criterion = tree::Criterion::squared_error;
+  if (!tree::is_for_targets(options.tree.criterion)) regression.tree.criterion = tree::Criterion::squared_error;
   return with_targets(data, targets, workload_of(options), [&](Dataset& rows) { return grow(rows, regression); });
 }
 

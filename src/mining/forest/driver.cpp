@@ -5,6 +5,7 @@
 #include "core/require.hpp"
 #include "mining/forest/growers.hpp"
 #include "mining/tree/driver.hpp"
+#include "mining/tree/entries/entry_grower.hpp"
 #include "mining/tree/pruning.hpp"
 
 namespace orefold::forest {
@@ -15,6 +16,14 @@ constexpr Index most_trees = Index{1} << 20;
 /// A tree that draws no row with weight draws again, this many times at most.
 constexpr Index most_attempts = 100;
 
+/// The entries of dense rows are counted only where they are needed.
+tree::EntryCounts size_of_rows(Dataset& data, const ForestPlan& plan) {
+  if (data.is_sparse() || !plan.quantiser.is_basic) return tree::count_all_entries(data, plan.quantiser);
+  const auto whole = tree::start_tree(data, plan.quantiser, plan.options, plan.columns, {});
+  if (!whole) tree::refuse_weightless_rows();
+  return {whole->root().rows(), 0, tree::weight_of(whole->root().totals)};
+}
+
 ForestPlan plan_of(Dataset& data, const Options& options) {
   tree::check_options(options.tree, data);
   require_within("n_estimators", options.n_estimators, 1, most_trees);
@@ -22,21 +31,28 @@ ForestPlan plan_of(Dataset& data, const Options& options) {
   tree::Options trees = options.tree;
   if (trees.max_bins == 0) trees.max_bins = missing_cell;
   require_within("max_bins", trees.max_bins, 2, missing_cell);
-  const auto columns = static_cast<std::int32_t>(data.columns());
+  const auto columns = static_cast<std::int32_t>(data.width());
   if (trees.max_features == 0)
-    trees.max_features =
-        trees.criterion == tree::Criterion::squared_error ? columns : static_cast<Index>(std::sqrt(columns));
+    trees.max_features = tree::is_for_targets(trees.criterion) ? columns : static_cast<Index>(std::sqrt(columns));
   data.context().begin_stage("Checking", 4);
   ForestPlan plan{
       trees, tree::Quantiser::of(data, trees), {columns, static_cast<std::int32_t>(trees.max_features), true}};
-  const auto whole = tree::start_tree(data, plan.quantiser, plan.options, plan.columns, {});
-  if (!whole) tree::refuse_weightless_rows();
-  plan.rows = whole->root().rows();
-  plan.per_weight = static_cast<double>(plan.rows) / static_cast<double>(tree::weight_of(whole->root().totals));
+  if (options.balances_samples) {
+    if (!data.is_labelled() || !options.bootstrap)
+      throw InputError("class_weight='balanced_subsample' needs a bootstrap, and one output of classes.");
+    plan.quantiser.balances_samples = true;
+    plan.quantiser.is_basic = false;
+  }
+  const tree::EntryCounts whole = size_of_rows(data, plan);
+  plan.rows = whole.rows;
+  if (data.is_sparse() || !plan.quantiser.is_basic) plan.entries = whole.entries;
+  plan.per_weight = static_cast<double>(whole.rows) / static_cast<double>(whole.weight);
   if (options.bootstrap) {
-    // A target's share of a draw needs many units.
+    // A target's share of a draw needs many units, and so does a class's weight.
     const int row_bits = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(plan.rows)));
-    plan.quantiser.model_exponent = plan.quantiser.has_targets ? 62 - Bootstrap::count_bits - row_bits : 0;
+    plan.quantiser.model_exponent = plan.quantiser.has_targets || options.balances_samples
+                                        ? 62 - Bootstrap::count_bits - row_bits - plan.quantiser.output_bits()
+                                        : 0;
     plan.draw_unit = Index{1} << plan.quantiser.model_exponent;
   }
   return plan;
@@ -48,7 +64,8 @@ class Driver {
   Driver(Dataset& data, const Options& options, Index first_tree, const tree::Tuning& tuning)
       : context_(data.context()), options_(options), first_tree_(first_tree), plan_(plan_of(data, options)) {
     require_within("The number of fitted trees", first_tree, 0, options.n_estimators);
-    if (plan_.rows <= tuning.most_gathered_rows) grower_ = resident_grower(data, plan_, plan_.rows);
+    if (plan_.rows <= tuning.most_gathered_rows || !plan_.quantiser.is_basic)
+      grower_ = resident_grower(data, plan_, plan_.rows);
     if (!grower_) grower_ = hybrid_grower(data, plan_, tuning);
   }
 
@@ -106,6 +123,7 @@ class Driver {
       model_.trees[tree].*list = shared.get<List>(name);
     });
     model_.trees[tree].classes = shared.get<int>("classes");
+    model_.trees[tree].outputs = static_cast<int>(plan_.quantiser.outputs);
     model_.sample_seeds[tree] = shared.get<std::uint64_t>("seed");
   }
 
@@ -123,7 +141,8 @@ class Driver {
 
 Workload workload_of(const Options& options) {
   constexpr Index work_per_value = 512;
-  const bool suits_gpu = options.tree.classes <= max_gpu_classes &&
+  const bool suits_gpu = options.tree.classes <= max_gpu_classes && tree::has_basic_options(options.tree) &&
+                         !options.balances_samples &&
                          std::ranges::count(options.tree.categories, 0) == std::ssize(options.tree.categories);
   return {std::clamp<Index>(options.n_estimators, 3, INT32_MAX), suits_gpu ? work_per_value : 0};
 }

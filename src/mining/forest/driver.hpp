@@ -9,7 +9,7 @@ namespace orefold::forest {
 Workload workload_of(const Options& options);
 
 /// Fits the trees from number `first_tree` on. A tree depends only on its number, the options and the rows. `data`
-/// must have one target for the squared error, and otherwise labels.
+/// is as for `tree::grow`.
 Model grow(Dataset& data, const Options& options, Index first_tree = 0, const tree::Tuning& tuning = {});
 
 /// Prepares the out-of-bag values of the rows that the trees were grown from, with these options.

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "mining/tree/binned/binned_grower.hpp"
-#include "mining/tree/binned/node_splitter.hpp"
+#include "mining/tree/entries/entry_grower.hpp"
 
 namespace orefold::forest {
 namespace {
@@ -13,6 +13,47 @@ using tree::GrowingTree;
 tree::NodeRowsPass gathering_pass(const Dataset& data, const tree::Quantiser& quantiser) {
   return {{}, quantiser, data.type(), true};
 }
+
+/// Gives each thread one whole tree after another. `data` is a BinnedRowsView or EntryRows.
+template <class Rows>
+void grow_on_threads(Context& context, const ForestPlan& plan, const Rows& data, std::span<const TreeDraws> draws,
+                     std::span<const Index> positions, const TakeTree& take) {
+  const int workers = workers_with_room(context, plan, plan.rows);
+  std::vector<std::optional<tree::Sample>> samples(workers);
+  context.run(std::ssize(positions), workers, [&](Index task, int worker) {
+    const Index position = positions[task];
+    tree::Sample& sample = samples[worker] ? *samples[worker] : samples[worker].emplace(context.budget(host), plan.quantiser, data);
+    const tree::RootSums sums = sample.draw(draws[position].rows);
+    if (sums.rows() == 0) return;
+    GrowingTree tree(context, plan.options, plan.columns, draws[position].root, sums);
+    tree::NodeSplitter(context, plan.quantiser, true, worker).grow(tree, {&tree.root(), &sample, 0});
+    take(position, tree);
+  });
+}
+
+std::vector<Index> all_positions(std::span<const TreeDraws> draws) {
+  std::vector<Index> positions(draws.size());
+  std::iota(positions.begin(), positions.end(), 0);
+  return positions;
+}
+
+/// Grows whole trees from the entries of all the rows, on the host.
+class EntryForestGrower final : public ForestGrower {
+ public:
+  EntryForestGrower(Context& context, const ForestPlan& plan, std::unique_ptr<tree::EntryRows> rows)
+      : context_(context), plan_(plan), rows_(std::move(rows)) {}
+
+  bool works_alone() const override { return true; }
+
+  void grow(std::span<const TreeDraws> draws, const TakeTree& take) override {
+    grow_on_threads(context_, plan_, *rows_, draws, all_positions(draws), take);
+  }
+
+ private:
+  Context& context_;
+  const ForestPlan& plan_;
+  std::unique_ptr<tree::EntryRows> rows_;
+};
 
 /// Gives each thread a whole tree at a time, or gives many trees at once to a GPU.
 class ResidentGrower final : public ForestGrower {
@@ -39,24 +80,12 @@ class ResidentGrower final : public ForestGrower {
   bool works_alone() const override { return true; }
 
   void grow(std::span<const TreeDraws> draws, const TakeTree& take) override {
-    std::vector<Index> positions(draws.size());
-    std::iota(positions.begin(), positions.end(), 0);
+    std::vector<Index> positions = all_positions(draws);
     if (node_rows().place() != host)
       positions = grow_on_gpu(context_, node_rows().place(), plan_, node_rows().view(), draws, take);
     if (positions.empty()) return;
     node_rows().move_to(context_, host);
-    const BinnedRowsView data = binned();
-    const int workers = workers_with_room(context_, plan_, data.raw.capacity);
-    std::vector<std::optional<tree::Sample>> samples(workers);
-    context_.run(std::ssize(positions), workers, [&](Index task, int worker) {
-      const Index position = positions[task];
-      tree::Sample& sample = samples[worker] ? *samples[worker] : samples[worker].emplace(context_.budget(host), data);
-      const tree::RootSums sums = sample.draw(draws[position].rows, plan_.quantiser.classes);
-      if (sums.rows() == 0) return;
-      GrowingTree tree(context_, plan_.options, plan_.columns, draws[position].root, sums);
-      tree::NodeSplitter(context_, plan_.quantiser, true, worker).grow(tree, {&tree.root(), &sample, 0});
-      take(position, tree);
-    });
+    grow_on_threads(context_, plan_, binned(), draws, positions, take);
   }
 
  private:
@@ -86,7 +115,9 @@ class HybridGrower final : public ForestGrower {
 
   void grow(std::span<const TreeDraws> draws, const TakeTree& take) override {
     tree::Quantiser quantiser = plan_.quantiser;
-    tree::BinnedGrower subtrees(data_, quantiser, true);
+    tree::BinnedGrower dense(data_, quantiser, true);
+    tree::EntryGrower sparse(data_, quantiser, true);
+    tree::SubtreeGrower& subtrees = data_.is_sparse() ? static_cast<tree::SubtreeGrower&>(sparse) : dense;
     for (Index position = 0; position < std::ssize(draws); ++position) {
       quantiser.bootstrap = draws[position].rows;
       const auto tree = tree::start_tree(data_, quantiser, plan_.options, plan_.columns, draws[position].root);
@@ -106,11 +137,15 @@ class HybridGrower final : public ForestGrower {
 
 int workers_with_room(Context& context, const ForestPlan& plan, Index rows) {
   const Index bytes =
-      rows * tree::Sample::row_bytes + 2 * most_leaves(plan, rows) * GrowingTree::node_bytes(plan.quantiser.classes);
+      rows * (tree::Sample::row_bytes + 8 * (plan.quantiser.outputs - 1)) + 2 * most_leaves(plan, rows) * GrowingTree::node_bytes(plan.quantiser.classes);
   return context.workers_for(context.budget(host).available() / bytes);
 }
 
 std::unique_ptr<ForestGrower> resident_grower(Dataset& data, const ForestPlan& plan, Index rows) {
+  if (plan.entries) {
+    auto gathered = tree::gather_all_entries(data, plan.quantiser, {rows, *plan.entries});
+    return gathered ? std::make_unique<EntryForestGrower>(data.context(), plan, std::move(gathered)) : nullptr;
+  }
   const bool suits_gpu = plan.quantiser.classes <= max_gpu_classes &&
                          std::ranges::max(plan.quantiser.categories) == 0 && rows <= INT32_MAX;
   const Index row_bytes = gathering_pass(data, plan.quantiser).shape(data.columns()).row_bytes();

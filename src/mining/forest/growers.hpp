@@ -5,7 +5,7 @@
 
 namespace orefold::forest {
 
-/// Grows a forest's trees. Both kinds give the same ones.
+/// Grows a forest's trees. All kinds give the same ones.
 class ForestGrower {
  public:
   virtual ~ForestGrower() = default;

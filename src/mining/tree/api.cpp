@@ -16,7 +16,7 @@ Model fit(Data& data, std::span<const std::int32_t> labels, const Options& optio
 
 Model fit(Data& data, std::span<const double> targets, const Options& options) {
   Options regression = options;
-  regression.criterion = Criterion::squared_error;
+  if (!is_for_targets(options.criterion)) regression.criterion = Criterion::squared_error;
   return with_targets(data, targets, fit_workload, [&](Dataset& rows) { return grow(rows, regression); });
 }
 

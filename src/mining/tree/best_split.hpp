@@ -19,6 +19,7 @@ struct HostSplitParams : SplitParams {
   std::vector<double> mean_weights{};  ///< Each is the mean weight of a row of one class.
   bool grows_pure_leaves = false;      ///< A tree without limits takes a split of no merit where it has no other.
   ColumnSampler columns{};
+  Index outputs = 1;
 };
 
 /// Holds what the search for a split knows of a node.

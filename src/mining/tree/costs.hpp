@@ -28,9 +28,14 @@ OREFOLD_SHARED Weight min_weight_for(double share, Weight whole) {
   return std::max<Weight>(static_cast<Weight>(ceil(share * static_cast<double>(whole))), 1);
 }
 
-/// The squared error is searched as Gini, as targets.hpp explains.
+inline bool is_for_targets(Criterion criterion) {
+  return criterion != Criterion::gini && criterion != Criterion::entropy;
+}
+
+/// The squared error is searched as Gini, as targets.hpp explains. For the absolute error, Gini says which splits are
+/// possible.
 inline Criterion searched_criterion(Criterion criterion) {
-  return criterion == Criterion::squared_error ? Criterion::gini : criterion;
+  return criterion == Criterion::squared_error || criterion == Criterion::absolute_error ? Criterion::gini : criterion;
 }
 
 /// Holds the impurity criterion, and the limits that a split must respect.

@@ -19,6 +19,7 @@ class HistogramBuilder {
     const std::vector<std::int32_t> leaves = leaves_of(view_.flat_tree, block_);
     for_each_target(view_.quantiser, block_, leaves, [&](Index leaf, RowNumbers rows) {
       if (view_.quantiser.is_weighted()) weigh(leaf, rows);
+      if (is_sparse(block_)) return count_sparse(static_cast<std::int32_t>(leaf), rows);
       const HistogramLayout* const histograms = view_.histograms;
       for (Index first = view_.histogram_starts[leaf]; first < view_.histogram_starts[leaf + 1];
            first = histograms[first].column_end) {
@@ -61,6 +62,15 @@ class HistogramBuilder {
     for (const Index row : rows) {
       const Weight weight = view_.quantiser.weight(block_, row);
       weights_[row] = {weight, view_.scales != nullptr ? view_.scales[leaf].upper(block_.targets[row], weight) : 0};
+    }
+  }
+
+  void count_sparse(std::int32_t leaf, RowNumbers rows) {
+    for (const Index row : rows) {
+      view_.count(features_of<SparseFeatures>(block_, row), leaf, [&](const HistogramLayout& histogram, Index cell, double value) {
+        const Hit hit{cell, key_of(value), row};
+        update(histogram, {&hit, 1});
+      });
     }
   }
 

@@ -34,7 +34,8 @@ void descend(const FlatTreeView& flat_tree, const T* values, Index count, Index 
 
 std::vector<std::int32_t> leaves_of(const FlatTreeView& flat_tree, const Block& block) {
   std::vector<std::int32_t> leaves(block.rows);
-  block.visit([&](const auto* values) { descend(flat_tree, values, block.rows, block.columns, leaves.data()); });
+  for (Index row = 0; row < block.rows && is_sparse(block); ++row) leaves[row] = flat_tree.leaf_of(block, row);
+  if (!is_sparse(block)) block.visit([&](const auto* values) { descend(flat_tree, values, block.rows, block.columns, leaves.data()); });
   return leaves;
 }
 

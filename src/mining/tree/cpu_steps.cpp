@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "mining/tree/cpu_rows.hpp"
+#include "mining/tree/entries/entry_passes.hpp"
 
 namespace orefold::tree {
 namespace {
@@ -37,6 +38,17 @@ std::unique_ptr<Step> cpu_step(const NodeRowsPass& pass, Shard& /*shard*/) {
 
 std::unique_ptr<Step> cpu_step(const MomentsPass& pass, Shard& shard) {
   return totalling_step(pass, shard);
+}
+
+std::unique_ptr<Step> cpu_step(const EntryCountPass& pass, Shard& shard) {
+  return totalling_step(pass, shard);
+}
+
+std::unique_ptr<Step> cpu_step(const RowRecordPass& pass, Shard& /*shard*/) {
+  return step_from([rows = pass.rows(host_arrays)](const Block& block, Reduction& reduction) {
+    auto& group = reduction.get<RowRecordGroup>();
+    for (Index row = 0; row < block.rows; ++row) rows(block, row, [&](Index words) { return group.claim(words); });
+  });
 }
 
 }  // namespace orefold::tree

@@ -2,18 +2,13 @@
 
 #include "engine/cuda_row_totals.cuh"
 #include "mining/tree/cuda_sorted_lists.cuh"
-#include "mining/tree/passes.hpp"
+#include "mining/tree/entries/entry_passes.hpp"
 
 namespace orefold::tree {
 namespace {
 
 using gpu::first_item;
 using gpu::item_step;
-
-template <class T>
-__device__ const T* row_of(const Block& block, Index row) {
-  return static_cast<const T*>(block.values) + row * block.columns;
-}
 
 /// Points to both groups of a HistogramPass on the GPU, which lie one after the other.
 struct DeviceHistograms {
@@ -30,7 +25,7 @@ __global__ void count_rows(const __grid_constant__ HistogramView view, const __g
   for (Index row = first_item(); row < block.rows; row += item_step()) {
     const Weight weight = view.quantiser.weight(block, row);
     if (weight == 0) continue;
-    const T* values = row_of<T>(block, row);
+    const auto values = features_of<T>(block, row);
     const std::int32_t leaf = view.flat_tree.leaf_of(values);
     const Label label = view.scales != nullptr ? 0 : block.labels[row];
     const Weight upper = view.scales != nullptr ? view.scales[leaf].upper(block.targets[row], weight) : 0;
@@ -64,7 +59,7 @@ class CudaHistogramStep final : public Step {
   }
 
   void process(const Block& block, Reduction& /*reduction*/) override {
-    visit_real(block.type,
+    visit_feature_type(block,
                [&]<class T>(T) { gpu::launch(count_rows<T>, gpu::grid_for(block.rows), view_, block, cells_); });
   }
 
@@ -94,7 +89,7 @@ template <class T>
 __global__ void gather_node_rows(FlatTreeView flat_tree, QuantiserView quantiser, const __grid_constant__ Block block,
                                  const std::int32_t* slots_of_leaves, const NodeRowsView* nodes, Index* counts) {
   for (Index row = first_item(); row < block.rows; row += item_step()) {
-    const T* values = row_of<T>(block, row);
+    const T* values = features_of<T>(block, row);
     const std::int32_t number = slots_of_leaves[flat_tree.leaf_of(values)];
     const Weight weight = quantiser.weight(block, row);
     if (number < 0 || weight == 0) continue;
@@ -156,6 +151,52 @@ class CudaNodeRowsStep final : public Step {
   const NodeRowsView* nodes_ = nullptr;
 };
 
+/// `size` counts the words that are claimed, and goes past the capacity if the data has changed.
+__global__ void gather_row_records(const __grid_constant__ RowRecordPass::Rows rows,
+                                   const __grid_constant__ Block block, Index* words, Index capacity, Index* size) {
+  for (Index row = first_item(); row < block.rows; row += item_step()) {
+    rows(block, row, [=](Index count) -> Index* {
+      const auto first = static_cast<Index>(
+          atomicAdd(reinterpret_cast<unsigned long long*>(size), static_cast<unsigned long long>(count)));
+      return first + count <= capacity ? words + first : nullptr;
+    });
+  }
+}
+
+/// Gathers the records on the GPU, and then brings them to the host, where their trees grow.
+class CudaRowRecordStep final : public Step {
+ public:
+  CudaRowRecordStep(const RowRecordPass& pass, Shard& shard)
+      : shard_(shard),
+        capacity_(pass.words),
+        device_arrays_(shard.budget()),
+        rows_(pass.rows(device_arrays_)),
+        words_(device_arrays_.allocate<Index>(pass.words)),
+        size_(device_arrays_.allocate<Index>(1)) {
+    gpu::clear(size_, Index{sizeof(Index)});
+  }
+
+  void process(const Block& block, Reduction& /*reduction*/) override {
+    gpu::launch(gather_row_records, gpu::grid_for(block.rows), rows_, block, words_, capacity_, size_);
+  }
+
+  void finish(Reduction& reduction) override {
+    const Index size = gpu::to_host(size_, 1).front();
+    if (size == 0) return;
+    RowRecordGroup& group = reduction.get<RowRecordGroup>();
+    group.allocate(shard_.context());
+    gpu::download(shard_.context().pool(), shard_.place(), group.claim(size), words_, size * Index{sizeof(Index)});
+  }
+
+ private:
+  Shard& shard_;
+  Index capacity_;
+  DeviceArrays device_arrays_;
+  RowRecordPass::Rows rows_;
+  Index* words_;
+  Index* size_;
+};
+
 }  // namespace
 
 std::unique_ptr<Step> cuda_step(const HistogramPass& pass, Shard& shard) {
@@ -168,6 +209,14 @@ std::unique_ptr<Step> cuda_step(const NodeRowsPass& pass, Shard& shard) {
 
 std::unique_ptr<Step> cuda_step(const MomentsPass& pass, Shard& shard) {
   return std::make_unique<CudaTotallingStep<MomentsPass>>(pass, shard);
+}
+
+std::unique_ptr<Step> cuda_step(const EntryCountPass& pass, Shard& shard) {
+  return std::make_unique<CudaTotallingStep<EntryCountPass>>(pass, shard);
+}
+
+std::unique_ptr<Step> cuda_step(const RowRecordPass& pass, Shard& shard) {
+  return std::make_unique<CudaRowRecordStep>(pass, shard);
 }
 
 }  // namespace orefold::tree

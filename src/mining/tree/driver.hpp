@@ -12,7 +12,8 @@ inline constexpr Workload fit_workload{20, 4};
 /// Throws an InputError unless the options suit each other and the data.
 void check_options(const Options& options, const Dataset& data);
 
-/// Fits a tree. `data` must have one target for the squared error, and otherwise labels below `options.classes`.
+/// Fits a tree. For classes, `data` must have labels below `options.classes`, or such a target for each of several
+/// outputs, no two of which share a class. The other criteria take any number of targets.
 Model grow(Dataset& data, const Options& options, const Tuning& tuning = {});
 
 /// Lists each alpha at which pruning takes a step, from 0 up, and the leaves' total impurity from then on.

@@ -3,6 +3,7 @@
 // The steps of a fit use a flat tree, which has only what takes a row to its leaf.
 
 #include "core/archive.hpp"
+#include "kernels/row_features.hpp"
 
 namespace orefold::tree {
 
@@ -32,11 +33,17 @@ struct FlatTreeView {
     return flat_node.children[int{*code != value}];
   }
 
-  template <class T>
-  OREFOLD_SHARED std::int32_t leaf_of(const T* row) const {
+  template <class Row>
+  OREFOLD_SHARED std::int32_t leaf_of(const Row& row) const {
     std::int32_t at = 0;
     while (nodes[at].column >= 0) at = next(nodes[at], row[nodes[at].column]);
     return at;
+  }
+
+  OREFOLD_SHARED std::int32_t leaf_of(const Block& block, Index row) const {
+    if (is_sparse(block)) return leaf_of(features_of<SparseFeatures>(block, row));
+    return block.type == Scalar::float32 ? leaf_of(features_of<float>(block, row))
+                                         : leaf_of(features_of<double>(block, row));
   }
 };
 

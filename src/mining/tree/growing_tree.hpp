@@ -1,6 +1,7 @@
 #pragma once
 
 #include <list>
+#include <memory>
 #include <mutex>
 #include <queue>
 
@@ -8,6 +9,22 @@
 #include "mining/tree/best_split.hpp"
 
 namespace orefold::tree {
+
+/// Holds what a node has only in a tree that is not basic.
+struct NodeDetails {
+  std::vector<double> values{};  ///< It has each output's mean or median, or the second of two classes' share.
+  double target_factor = 0;      ///< This is the factor of every output's TargetScale.
+  TargetRange allowed{-HUGE_VAL, HUGE_VAL};  ///< Monotonic constraints hold the value within this.
+};
+
+/// Describes the rows of a node of a tree that is not basic. Its members are as in Node.
+struct NodeSummary {
+  Totals totals{};
+  TargetRange targets{};
+  NodeDetails details{};
+  double cost = 0;
+  double dispersion = 1;
+};
 
 /// Holds one node of a growing tree. Its cost is its weight times its impurity.
 struct Node : SearchedNode {
@@ -21,14 +38,21 @@ struct Node : SearchedNode {
   bool saw_missing = false;
   Node* left = nullptr;
   Node* right = nullptr;
+  std::unique_ptr<NodeDetails> details{};
 
   Index rows() const { return totals.back(); }
   bool is_leaf() const { return left == nullptr; }
   void cut() { left = right = nullptr; }
 
   /// Returns the mean target of a node of a regression tree.
-  double mean() const;
+  double mean() const { return TargetMoments{targets, {totals[0] + totals[1], totals[1]}}.mean(); }
 };
+
+/// Rounds a share to 26 binary places. A model keeps only the weights of classes, and a share that a constraint has set
+/// comes back from those exactly if both it and their total are so short.
+inline double shortened(double share) {
+  return std::ldexp(std::rint(std::ldexp(share, 26)), -26);
+}
 
 /// A node with at most this many rows is small. A forest searches it between its values.
 inline constexpr Index most_small_rows = 128;
@@ -38,11 +62,13 @@ OREFOLD_SHARED bool outgrows_bins(const SplitParams& params, Index rows, Weight 
   return rows > most_small_rows && rows / 4 >= params.min_rows && weight / 4 >= params.min_weight;
 }
 
-/// Describes all of a tree's rows. A regression tree has only the `targets`.
+/// Describes all of a tree's rows. A basic regression tree has only the `targets`.
 struct RootSums {
   Totals totals{};
   Totals class_rows{};  ///< It has each class's number of rows, which only many categories need.
   TargetMoments targets{};
+  std::optional<NodeSummary> summary{};  ///< A tree that is not basic has it.
+  Index outputs = 1;
 
   Index rows() const { return totals.empty() ? targets.sums.rows : totals.back(); }
 };
@@ -61,7 +87,7 @@ class GrowingTree {
   const HostSplitParams& params() const { return params_; }
   Node& root() { return *root_; }
 
-  bool has_targets() const { return options_.criterion == Criterion::squared_error; }
+  bool has_targets() const { return is_for_targets(options_.criterion); }
   Index classes() const { return std::ssize(root_->totals) - 1; }
   bool may_split(const Node& node) const;
 
@@ -75,8 +101,10 @@ class GrowingTree {
   /// Puts a node's totals on the scale of its own targets. Each child in a regression tree needs this before any use.
   static void set_targets(Node& node, const TargetMoments& moments);
 
-  /// Gives the node its children, unless the split gains too little. `left` has a lane for every class.
-  bool split(Node& node, SplitCondition condition, Totals left, bool has_missing, int worker);
+  /// Gives the node its children, unless the split gains too little. `left` has a lane for every class. A tree that
+  /// is not basic needs the `summaries` of both children.
+  bool split(Node& node, SplitCondition condition, Totals left, bool has_missing, int worker,
+             std::span<NodeSummary> summaries = {});
 
  private:
   /// Holds nodes in a buffer, whose pages the next tree of a forest can have without touching new ones.
@@ -104,7 +132,10 @@ class GrowingTree {
   };
 
   Node& add(Totals totals, Node* parent, RandomStream random, int worker);
+  void set_summary(Node& node, NodeSummary summary, int worker);
+  void constrain_children(Node& node, std::int32_t column) const;
   double cost_unit(const Node& node) const;
+  double gain_tolerance(const Node& node) const;
   void charge_memory(Index bytes, int worker);
   bool is_among_best(double priority);
 

@@ -21,6 +21,7 @@ enum Group : std::uint8_t { copied_group, shared_group };
 HistogramPlan::HistogramPlan(const Dataset& data, const Quantiser& quantiser, Strategy strategy, Index waiting)
     : pass_{{}, quantiser},
       strategy_(data.context().config().technique == Technique::automatic ? strategy : Strategy::pure),
+      is_sparse_(data.is_sparse()),
       threads_(static_cast<int>(data.global_max(data.context().threads()))),
       shared_(strategy_ == Strategy::horizontal || strategy_ == Strategy::vertical ? Technique::atomic
                                                                                    : data.context().config().technique),
@@ -44,7 +45,8 @@ HistogramLayout HistogramPlan::histogram_for(const PendingRange& range) const {
             true};
   }
   // Where the classes are only noise, bounds rule out little until the cells outnumber the square root of the rows.
-  const auto needed = range.is_whole_column() ? static_cast<Index>(4 * std::sqrt(static_cast<double>(range.rows))) : 16;
+  // A sparse column has far fewer values than rows.
+  const auto needed = range.is_whole_column() && !is_sparse_ ? static_cast<Index>(4 * std::sqrt(static_cast<double>(range.rows))) : 16;
   const Index affordable = std::min<Index>(room_ / cell_bytes(shared_), 1 << 20);
   const Index cells = std::max<Index>(std::min({8 * values, std::max(needed, even_cells_), affordable}), 4);
   const double scale = static_cast<double>(cells) / (high / 2 - low / 2);

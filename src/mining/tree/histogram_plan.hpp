@@ -15,6 +15,7 @@ struct PendingRange {
   double bound = 0;
   Totals before{};  ///< These two are as in StretchSums, or empty for a whole column.
   Totals missing{};
+  Totals within{};  ///< These are the totals of the range's own rows, if it is part of a column of sparse rows.
 
   bool is_whole_column() const { return before.empty(); }
 };
@@ -40,6 +41,7 @@ class HistogramPlan {
 
   HistogramPass pass_;
   Strategy strategy_;
+  bool is_sparse_;
   int threads_;
   Technique shared_;
   Index room_;

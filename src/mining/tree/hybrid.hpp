@@ -13,24 +13,50 @@ struct Tuning {
   Index most_gathered_rows = Options::unlimited;
 };
 
-/// Grows the whole subtrees of gathered nodes.
+/// Gathers nodes, and grows their whole subtrees.
 class SubtreeGrower {
  public:
   virtual ~SubtreeGrower() = default;
-
-  /// Returns a pass that gathers rows in the form that `grow` takes. Its nodes are left to the caller.
-  virtual NodeRowsPass pass() const = 0;
-
-  virtual Place place() const = 0;
 
   /// A node with at most `least_rows` must be gathered, and one with more than `most_rows` cannot be.
   virtual Index least_rows() const = 0;
   virtual Index most_rows() const = 0;
 
-  /// Returns the memory that it needs besides the rows, on whichever rank needs most.
+  /// Counts the nodes' entries, if its memory depends on those.
+  virtual void measure(GrowingTree& /*tree*/, std::span<FrontierNode> /*nodes*/) {}
+
+  /// Returns the memory that it needs for some nodes, on whichever rank needs most.
+  virtual Index bytes(Index largest_rows, Index rows, Index entries) const = 0;
+
+  /// The largest node comes first, and `entries` counts those of them all.
+  virtual void finish(GrowingTree& tree, std::span<Node* const> nodes, Index entries) = 0;
+};
+
+/// Grows subtrees from copies of dense rows.
+class DenseGrower : public SubtreeGrower {
+ public:
+  Index bytes(Index largest_rows, Index rows, Index entries) const final;
+  void finish(GrowingTree& tree, std::span<Node* const> nodes, Index entries) final;
+
+  virtual Place place() const = 0;
+
+ protected:
+  /// `is_by_rows` is that of the NodeRowsShape which `grow` takes.
+  DenseGrower(Dataset& data, const Quantiser& quantiser, bool is_by_rows)
+      : data_(data), quantiser_(quantiser), is_by_rows_(is_by_rows) {}
+
+  Dataset& data() const { return data_; }
+  const Quantiser& quantiser() const { return quantiser_; }
+
+ private:
+  /// Returns the memory that it needs besides the rows.
   virtual Index working_bytes(Index largest_rows, Index all_rows) const = 0;
 
   virtual void grow(GrowingTree& tree, std::span<Node* const> nodes, NodeRowsGroup& gathered) = 0;
+
+  Dataset& data_;
+  const Quantiser& quantiser_;
+  bool is_by_rows_;
 };
 
 /// Returns a tree with only its root, or null if no row has any weight. `columns` draws from the root's stream.

@@ -7,6 +7,7 @@
 #include <deque>
 #include <numeric>
 
+#include "mining/tree/entries/entry_passes.hpp"
 #include "mining/tree/histogram_plan.hpp"
 
 namespace orefold::tree {
@@ -26,12 +27,12 @@ class LevelSearch {
               std::vector<FrontierNode> nodes)
       : data_(data), quantiser_(quantiser), tree_(tree), strategy_(strategy), nodes_(std::move(nodes)) {
     // Each node has an interval for each column, and so will its two children.
-    const Index intervals = 3 * std::ssize(nodes_) * data.columns();
+    const Index intervals = 3 * std::ssize(nodes_) * data.width();
     held_ = data.context().budget(host).reserve(intervals * Index{sizeof(ValueInterval)}, "the nodes of a level");
     for (FrontierNode& frontier : nodes_) {
       best_splits_.emplace_back(tree.params(), *frontier.node);
-      frontier.columns.resize(data.columns());
-      for (Index number = (std::ssize(best_splits_) - 1) * data.columns();
+      frontier.columns.resize(data.width());
+      for (Index number = (std::ssize(best_splits_) - 1) * data.width();
            const bool is_drawn : tree.drawn_columns(*frontier.node)) {
         if (is_drawn) drawn_.push_back(number);
         ++number;
@@ -51,8 +52,8 @@ class LevelSearch {
 
  private:
   PendingRange whole_column(Index number) const {
-    const Index owner = number / data_.columns();
-    const auto column = static_cast<std::int32_t>(number % data_.columns());
+    const Index owner = number / data_.width();
+    const auto column = static_cast<std::int32_t>(number % data_.width());
     const Node& node = *nodes_[owner].node;
     ValueInterval interval = nodes_[owner].columns[column];
     interval.values = std::min(interval.values, node.rows());
@@ -62,7 +63,7 @@ class LevelSearch {
   /// Builds and examines one pass's histograms. The latest ranges go first, which bounds how many wait.
   void take_a_pass() {
     Context& context = data_.context();
-    const Index range_bytes = Index{sizeof(PendingRange)} + 16 * (quantiser_.classes + 3);
+    const Index range_bytes = Index{sizeof(PendingRange)} + (data_.is_sparse() ? 24 : 16) * (quantiser_.classes + 3);
     const Reservation held = context.budget(host).reserve(std::ssize(open_) * range_bytes, "ranges of values");
     HistogramPlan plan(data_, quantiser_, strategy_, std::ssize(open_) + std::ssize(drawn_) - started_);
     while (!open_.empty() && plan.take(open_.back())) open_.pop_back();
@@ -108,9 +109,32 @@ class LevelSearch {
       const double high = histogram.is_whole ? whole : value_of(-extremes.state(2 * cell + 1).value);
       found.cells.push_back({low, high, low == high ? 1 : own.back()});
     }
+    if (data_.is_sparse()) add_zeros(range, histogram, found);
     const Index missing_rows = range.is_whole_column() ? found.missing.back() : 0;
     require_unchanged(found.sums.back() - found.sums[evaluator.classes()] + missing_rows == range.rows);
     return found;
+  }
+
+  /// Adds the rows that have no entry in a sparse column. They are those that the range's cells lack.
+  void add_zeros(const PendingRange& range, const HistogramLayout& histogram, OccupiedCells& found) const {
+    const SplitEvaluator& evaluator = best_splits_[range.owner].evaluator();
+    const Index lanes = evaluator.lanes();
+    Totals zeros = range.is_whole_column() ? Totals(evaluator.totals(), evaluator.totals() + lanes) : range.within;
+    for (Index lane = 0; lane < lanes; ++lane) zeros[lane] -= found.sums.end()[lane - lanes] - found.sums[lane];
+    if (zeros.back() == 0) return;
+    const double zero = quantiser_.view(host_arrays).value(0, range.column);
+    require_unchanged(zeros.back() > 0 && zero >= histogram.low && zero <= histogram.high);
+    const auto cell_of = [&](const ValueInterval& cell) { return histogram.cell_of(cell.low); };
+    const auto place = std::ranges::lower_bound(found.cells, histogram.cell_of(zero), {}, cell_of);
+    const Index next = (place - found.cells.begin() + 1) * lanes;
+    if (place == found.cells.end() || cell_of(*place) != histogram.cell_of(zero)) {
+      found.cells.insert(place, {zero, zero, 1});
+      const Totals before(&found.sums[next - lanes], &found.sums[next - lanes] + lanes);
+      found.sums.insert(found.sums.begin() + next, before.begin(), before.end());
+    } else if (place->low != zero || place->high != zero) {
+      *place = {std::min(place->low, zero), std::max(place->high, zero), place->values + 1};
+    }
+    for (Index at = next; at < std::ssize(found.sums); ++at) found.sums[at] += zeros[at % lanes];
   }
 
   void examine(const PendingRange& range, OccupiedCells found) {
@@ -129,10 +153,13 @@ class LevelSearch {
       const double bound = interval.values > 1 ? best_split.bound(stretches, cell) : impossible;
       if (!best_split.admits(bound)) continue;
       // Cells of equal width do little for values that are spread over many magnitudes.
-      const bool goes_by_keys = 2 * interval.values > range.rows && !range.goes_by_keys;
+      const Index rows = stretches.sums[(cell + 2) * lanes - 1] - stretches.sums[(cell + 1) * lanes - 1];
+      const bool goes_by_keys = 2 * rows > range.rows && !range.goes_by_keys;
+      Totals within = data_.is_sparse() ? stretches.left_of(cell + 1, lanes, false) : Totals();
+      std::transform(within.begin(), within.end(), stretches.sums + cell * lanes, within.begin(), std::minus{});
       const std::scoped_lock lock(mutex_);
-      open_.push_back({range.owner, range.column, interval, interval.values, range.depth, goes_by_keys, bound,
-                       stretches.left_of(cell, lanes, false), found.missing});
+      open_.push_back({range.owner, range.column, interval, rows, range.depth, goes_by_keys, bound,
+                       stretches.left_of(cell, lanes, false), found.missing, std::move(within)});
     }
   }
 
@@ -158,7 +185,8 @@ class LevelSearch {
 
   void split(Index number, std::vector<FrontierNode>& next, std::vector<Node*>& children) {
     std::optional<SplitCandidate> winner = best_splits_[number].take_winner();
-    auto& [node, columns] = nodes_[number];
+    Node* node = nodes_[number].node;
+    const std::vector<ValueInterval>& columns = nodes_[number].columns;
     if (!winner && tree_.draw_again(*node))
       next.push_back({node, node->ignores_bins == quantiser_.ignores_bins ? columns : std::vector<ValueInterval>()});
     if (!winner) return;
@@ -199,10 +227,17 @@ class LevelSearch {
 }  // namespace
 
 Totals count_classes(Dataset& data, const Quantiser& quantiser) {
+  Totals totals(quantiser.classes + 1);
+  if (data.is_sparse()) {
+    for (Index label = 0; const EntryCounts& counts : count_entries(data, {{quantiser}, true})) {
+      totals[label++] = counts.weight;
+      totals.back() += counts.rows;
+    }
+    return totals;
+  }
   const HistogramLayout everything{-HUGE_VAL, HUGE_VAL, 0, 0, 2, 0, 1, 63, 0, true, true};
   const HistogramPass pass{{{{FlatNode{}}}, {}}, quantiser, {{everything}}, {0, 1}, {everything.cells + 1, 0}};
   const Reduction counts = data.fold(pass);
-  Totals totals(quantiser.classes + 1);
   for (Index item = 0; item < pass.cells[0] * pass.lanes(); ++item) {
     totals[item % pass.lanes()] += HistogramPass::weights(counts, 0).state(item);
   }

@@ -18,7 +18,7 @@ bool has_right_sizes(const Model& model) {
   return nodes > 0 && nodes <= INT32_MAX && model.classes > 0 && model.weights.size() == nodes * model.classes &&
          std::ranges::all_of(sizes, [&](std::size_t size) { return size == nodes; }) &&
          model.code_starts.front() == 0 && model.code_starts.back() == std::ssize(model.codes) &&
-         (model.means.empty() || (model.means.size() == nodes && model.classes == 1)) &&
+         model.outputs > 0 && (model.means.empty() ? model.outputs <= model.classes : model.means.size() == nodes * model.outputs && model.classes == 1) &&
          model.codes.size() <= INT32_MAX && std::ranges::is_sorted(model.code_starts);
 }
 
@@ -65,11 +65,20 @@ void describe(const Node& node, Index number, int exponent, Model& model) {
   const auto weight = static_cast<double>(weight_of(node.totals));
   model.rows[number] = node.rows();
   model.impurities[number] = node.cost / weight;
-  if (!model.means.empty()) model.means[number] = node.mean();
-  for (Index label = 0; label < model.classes; ++label) {
-    model.weights[number * model.classes + label] =
-        std::ldexp(model.means.empty() ? static_cast<double>(node.totals[label]) : weight, -exponent);
+  double* weights = &model.weights[number * model.classes];
+  if (!model.means.empty()) {
+    for (Index output = 0; output < model.outputs; ++output)
+      model.means[number * model.outputs + output] = node.details ? node.details->values[output] : node.mean();
+    weights[0] = std::ldexp(static_cast<double>(weight_of(node.totals) / model.outputs), -exponent);
+    return;
   }
+  for (Index label = 0; label < model.classes; ++label)
+    weights[label] = std::ldexp(static_cast<double>(node.totals[label]), -exponent);
+  if (!node.details || model.classes != 2 || node.details->values[0] == second_share(node.totals)) return;
+  int weight_exponent = 0;
+  const double mantissa = shortened(std::frexp(weights[0] + weights[1], &weight_exponent));
+  weights[0] = std::ldexp(mantissa * (1 - node.details->values[0]), weight_exponent);
+  weights[1] = std::ldexp(mantissa * node.details->values[0], weight_exponent);
 }
 
 }  // namespace
@@ -79,6 +88,7 @@ Model model_of(std::span<Node* const> order, const Quantiser& quantiser) {
   if (count > INT32_MAX) throw LimitError("A tree can have 2^31 nodes at most. Set max_depth or min_samples_leaf.");
   Model model;
   model.classes = quantiser.has_targets ? 1 : static_cast<int>(quantiser.classes);
+  model.outputs = static_cast<int>(quantiser.outputs);
   model.categories = quantiser.categories;
   model.left = model.right = model.columns = std::vector<std::int32_t>(count, -1);
   model.thresholds.resize(count);
@@ -87,7 +97,7 @@ Model model_of(std::span<Node* const> order, const Quantiser& quantiser) {
   model.rows.resize(count);
   model.impurities.resize(count);
   model.weights.resize(count * model.classes);
-  model.means.resize(quantiser.has_targets ? count : 0);
+  model.means.resize(quantiser.has_targets ? count * model.outputs : 0);
   std::vector<std::int32_t> awaiting_right;
   for (std::int32_t number = 0; const Node* node : order) {
     if (number > 0 && model.left[number - 1] < 0) {

@@ -56,13 +56,34 @@ struct HistogramView {
   OREFOLD_SHARED void count(const T* row, std::int32_t leaf, const Add& add) const {
     for (std::int32_t first = histogram_starts[leaf]; first < histogram_starts[leaf + 1];
          first = histograms[first].column_end) {
-      const HistogramLayout* histogram = histograms + first;
-      const double value = quantiser.value(row[histogram->column], histogram->column);
-      for (std::int32_t size = histogram->column_end - first; size > 1; size -= size / 2) {
-        histogram += histogram[size / 2].low <= value ? size / 2 : 0;
-      }
-      histogram->count(value, add);
+      count_value(first, row[histograms[first].column], add);
     }
+  }
+
+  /// Does the same for a sparse row's entries. The driver adds the zeros, which are what those leave of a total.
+  template <class Add>
+  OREFOLD_SHARED void count(const SparseFeatures& features, std::int32_t leaf, const Add& add) const {
+    const SparseRow& row = features.row;
+    std::int32_t first = histogram_starts[leaf];
+    const std::int32_t last = histogram_starts[leaf + 1];
+    for (Index at = 0; at < row.size && first < last; ++at) {
+      for (std::int32_t end = last; first < end;) {
+        const std::int32_t middle = first + (end - first) / 2;
+        histograms[middle].column < row.columns[at] ? first = middle + 1 : end = middle;
+      }
+      if (first < last && histograms[first].column == row.columns[at]) count_value(first, row.values[at], add);
+    }
+  }
+
+  /// `first` is the first of a leaf's histograms for the value's column.
+  template <class Add>
+  OREFOLD_SHARED void count_value(std::int32_t first, double raw, const Add& add) const {
+    const HistogramLayout* histogram = histograms + first;
+    const double value = quantiser.value(raw, histogram->column);
+    for (std::int32_t size = histogram->column_end - first; size > 1; size -= size / 2) {
+      histogram += histogram[size / 2].low <= value ? size / 2 : 0;
+    }
+    histogram->count(value, add);
   }
 };
 
@@ -71,6 +92,7 @@ struct HistogramView {
 /// key negated.
 struct HistogramPass {
   static constexpr auto name = "tree.histograms";
+  static constexpr std::array layouts{FeatureLayout::dense, FeatureLayout::sparse};
   static constexpr std::size_t groups = 2;
 
   FlatTree flat_tree;
@@ -145,6 +167,7 @@ struct NodeRowsPass {
 /// Totals the TargetMoments of some nodes, as one run of `moments_in_two_runs`.
 struct MomentsPass {
   static constexpr auto name = "tree.moments";
+  static constexpr std::array layouts{FeatureLayout::dense, FeatureLayout::sparse};
 
   FlatTree flat_tree;
   Quantiser quantiser;
@@ -161,10 +184,7 @@ struct MomentsPass {
     OREFOLD_SHARED void operator()(const Block& block, Index row, Out& totals) const {
       const Weight weight = quantiser.weight(block, row);
       if (weight == 0) return;
-      const Index first = row * block.columns;
-      const Index slot =
-          slots[block.type == Scalar::float32 ? flat_tree.leaf_of(static_cast<const float*>(block.values) + first)
-                                              : flat_tree.leaf_of(static_cast<const double*>(block.values) + first)];
+      const Index slot = slots[flat_tree.leaf_of(block, row)];
       if (slot < 0) return;
       TargetMoments own{{block.targets[row], block.targets[row]}};
       own.sums.add(scales[slot], block.targets[row], weight);

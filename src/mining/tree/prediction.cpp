@@ -17,7 +17,7 @@ std::span<const double> weights_of(const Model& model, Index node) {
 
 double weight_of(const Model& model, Index node) {
   const std::span<const double> weights = weights_of(model, node);
-  return std::accumulate(weights.begin(), weights.end(), 0.0);
+  return std::accumulate(weights.begin(), weights.end(), 0.0) / (model.means.empty() ? model.outputs : 1);
 }
 
 Index heaviest_class(const Model& model, Index node) {
@@ -28,10 +28,11 @@ Index heaviest_class(const Model& model, Index node) {
 /// Holds what all the trees of a forest must have in common.
 struct Signature {
   int classes;
+  int outputs;
   Categories categories;
   bool has_means;
 
-  static Signature of(const Model& model) { return {model.classes, model.categories, !model.means.empty()}; }
+  static Signature of(const Model& model) { return {model.classes, model.outputs, model.categories, !model.means.empty()}; }
 
   static Signature of(const Trees& trees) {
     if (trees.count == 0) throw InputError("A forest needs at least one tree.");
@@ -95,16 +96,17 @@ FlatEnsemble numbering_trees(const Trees& trees, const Signature& signature, con
 FlatEnsemble averaging_trees(const Trees& trees, const Signature& signature, Index first_class = 0,
                              std::vector<double>* covers = nullptr) {
   FlatEnsemble flat;
-  flat.leaf_width = signature.classes - first_class;
+  flat.leaf_width = signature.has_means ? signature.outputs : signature.classes - first_class;
+  flat.truth_width = signature.outputs;
   flat.baseline.resize(flat.leaf_width);
   flat.is_mean = true;
-  if (signature.has_means) flat.values = huge_page_vector((trees.nodes + trees.count) / 2);
+  if (signature.has_means) flat.values = huge_page_vector((trees.nodes + trees.count) / 2 * signature.outputs);
   // The pure leaves of a class share their values, which then stay in the cache.
   std::vector<Index> of_pure_leaves(signature.classes, -1);
   const auto place = [&](const Model& model, Index leaf) {
     const Index position = std::ssize(flat.values);
     if (!model.means.empty()) {
-      flat.values.push_back(model.means[leaf]);
+      for (Index output = 0; output < model.outputs; ++output) flat.values.push_back(model.means[leaf * model.outputs + output]);
       return position;
     }
     const std::span<const double> weights = weights_of(model, leaf);
@@ -137,6 +139,7 @@ PreparedMap prepare_prediction(const Trees& trees, PredictionKind prediction) {
     return ensemble::prepare(numbering_trees(trees, signature, [](const Model& /*model*/, Index leaf) { return leaf; }),
                              integers);
   if (signature.has_means) throw InputError("A regression tree has no classes to predict.");
+  if (signature.outputs > 1) throw InputError("A tree with several outputs has more than one class to predict.");
   // A single tree's leaves hold their classes, which spares a sum for each class.
   if (trees.count == 1) return ensemble::prepare(numbering_trees(trees, signature, heaviest_class), integers);
   return ensemble::prepare(averaging_trees(trees, signature), label);
@@ -153,7 +156,7 @@ PreparedMap prepare_out_of_bag(const Trees& trees, std::vector<Bootstrap> bootst
 PreparedMap prepare_shap(const Trees& trees) {
   const Signature signature = Signature::of(trees);
   std::vector<double> covers;
-  FlatEnsemble flat = averaging_trees(trees, signature, signature.classes == 2 ? 1 : 0, &covers);
+  FlatEnsemble flat = averaging_trees(trees, signature, signature.classes == 2 && signature.outputs == 1 ? 1 : 0, &covers);
   for (double& value : flat.values) value /= static_cast<double>(trees.count);
   return ensemble::prepare_shap(std::move(flat), covers);
 }

@@ -28,7 +28,7 @@ enum class PredictionKind : std::uint8_t {
 PreparedMap prepare_prediction(const Trees& trees, PredictionKind prediction);
 
 /// Prepares the values of the training rows, each from the trees that left it out. A row that no tree left out gets
-/// NaNs. After its values, a row gets its own label or target.
+/// NaNs. After its values, a row gets its own label or targets.
 PreparedMap prepare_out_of_bag(const Trees& trees, std::vector<Bootstrap> bootstraps, RowWeights weights);
 
 /// Prepares the SHAP values of the predicted values. Of two classes, only the second is an output.

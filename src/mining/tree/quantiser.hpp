@@ -2,6 +2,8 @@
 
 // Training sees each row quantised: its values may become bin numbers, and its weight becomes an integer.
 
+#include <bit>
+
 #include "core/ordered_key.hpp"
 #include "engine/statistics/binning.hpp"
 #include "kernels/bootstrap.hpp"
@@ -36,20 +38,29 @@ struct QuantiserView {
 
 /// Holds the bin edges of the columns, and the scale that turns weights into fixed point.
 struct Quantiser {
-  Index classes = 0;  ///< It is 2 if the rows have targets.
+  Index classes = 0;  ///< With targets, there are two for each output.
   bool has_targets = false;
   Categories categories{};    ///< It has an entry for every column.
   BinEdges bins{};            ///< It is empty without `max_bins`. Categories keep their codes, and ignore it.
   bool ignores_bins = false;  ///< If it is set, passes see the raw values.
   RowWeights weights{};
-  // No pass needs these two.
-  int model_exponent = 0;  ///< A model shows 2^model_exponent units as a weight of 1.
+  Index outputs = 1;
+  // No pass needs these five.
+  Criterion criterion = Criterion::gini;
+  /// A basic tree has one output, the best thresholds, no monotonic constraint, and costs that follow from the weights
+  /// of classes. Any search can grow it. Others are grown from entries, in memory.
+  bool is_basic = true;
+  bool balances_samples = false;  ///< It is as in a forest's options, and such a tree is not basic.
+  int model_exponent = 0;         ///< A model shows 2^model_exponent units as a weight of 1.
   bool has_missing = false;
   Bootstrap bootstrap{};
   bool counts_rows = false;  ///< If it is set, every positive weight becomes one unit.
 
   /// Validates every value, and then chooses the scale of the weights and the bins.
   static Quantiser of(Dataset& data, const Options& options);
+
+  /// Returns the bits that a sum of weights needs because each row counts once for each output.
+  int output_bits() const { return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(outputs - 1))); }
 
   bool is_weighted() const { return !weights.class_weights.empty() || bootstrap.rate > 0; }
 
@@ -83,10 +94,16 @@ struct Quantiser {
     visit("bins", self.bins);
     visit("ignores_bins", self.ignores_bins);
     visit("weights", self.weights);
+    visit("outputs", self.outputs);
     visit("bootstrap", self.bootstrap);
     visit("counts_rows", self.counts_rows);
   }
 };
+
+inline bool has_basic_options(const Options& options) {
+  return options.splitter == Splitter::best && options.monotonic.empty() &&
+         options.criterion != Criterion::absolute_error && options.criterion != Criterion::poisson;
+}
 
 [[noreturn]] void refuse_weightless_rows();
 

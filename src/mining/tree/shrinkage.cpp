@@ -15,10 +15,11 @@ constexpr double most_weight_variance = 3;
 class ContingencyTable {
  public:
   ContingencyTable(const SplitEvaluator& evaluator, std::span<const Weight> weights,
-                   std::span<const double> mean_weights)
+                   const HostSplitParams& params)
       : evaluator_(evaluator),
         weights_(weights),
-        mean_weights_(mean_weights),
+        mean_weights_(params.mean_weights),
+        outputs_(static_cast<double>(params.outputs)),
         sizes_(weights.size() / evaluator.lanes()) {
     for (Index category = 0; category < categories(); ++category) {
       for (Index lane = 0; lane < evaluator.classes(); ++lane) sizes_[category] += relative_weight(category, lane);
@@ -29,7 +30,7 @@ class ContingencyTable {
   double rows() const { return static_cast<double>(evaluator_.totals()[evaluator_.classes()]); }
   double rows(Index category) const { return cell(category, evaluator_.classes()); }
   double rows(Index category, Index lane) const {
-    return rows(category) * relative_weight(category, lane) / sizes_[category];
+    return outputs_ * rows(category) * relative_weight(category, lane) / sizes_[category];
   }
 
   /// Returns Kish's design effect, the factor by which unequal weights make a category's shares vary more.
@@ -61,6 +62,7 @@ class ContingencyTable {
   const SplitEvaluator& evaluator_;
   std::span<const Weight> weights_;
   std::span<const double> mean_weights_;
+  double outputs_;  // Each row counts once for each.
   std::vector<double> sizes_;  // Each is the sum of a category's relative weights.
 };
 
@@ -95,8 +97,8 @@ class PermutationTest {
 }  // namespace
 
 double shrinkage_factor(const SplitEvaluator& evaluator, std::span<const Weight> weights,
-                        std::span<const double> mean_weights, double dispersion) {
-  const ContingencyTable table(evaluator, weights, mean_weights);
+                        const HostSplitParams& params, double dispersion) {
+  const ContingencyTable table(evaluator, weights, params);
   const PermutationTest test(table);
   const double design_effect = table.design_effect();
   // These three are sums of squares, as in an analysis of variance.

@@ -4,14 +4,13 @@
 
 #include <span>
 
-#include "mining/tree/split_evaluator.hpp"
+#include "mining/tree/best_split.hpp"
 
 namespace orefold::tree {
 
 /// Returns the share of a subset's gain that is not due to chance, from 0 to 1. `weights` has the evaluator's lanes for
-/// each category, and `mean_weights` has the mean weight of a row of each class. `dispersion` is the node's.
-/// docs/trees.md describes the test.
+/// each category, and `dispersion` is the node's. docs/trees.md describes the test.
 double shrinkage_factor(const SplitEvaluator& evaluator, std::span<const Weight> weights,
-                        std::span<const double> mean_weights, double dispersion);
+                        const HostSplitParams& params, double dispersion);
 
 }  // namespace orefold::tree

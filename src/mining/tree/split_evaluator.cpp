@@ -57,8 +57,33 @@ Totals SplitEvaluator::expanded(const Weight* some) const {
   return all;
 }
 
+/// The upper classes have the sums of the targets. A side's deviance is minus each sum times the logarithm of its mean,
+/// plus terms that are the same for every split. A mean of zero is not allowed.
+template <class Side>
+double SplitEvaluator::poisson_cost(const Side& side) const {
+  Weight weight = 0;
+  for (Index lane = 0; lane < classes(); ++lane) weight += side(lane);
+  double cost = 0;
+  for (Index lane = 0; lane < classes(); ++lane) {
+    if (label(lane) % 2 == 0) continue;
+    if (side(lane) == 0) return impossible;
+    const auto sum = static_cast<double>(side(lane));
+    cost -= sum * portable_log(sum / static_cast<double>(weight));
+  }
+  return cost;
+}
+
+double SplitEvaluator::unsplit_cost() const {
+  if (params_.criterion != Criterion::poisson) return cost_of(params_.criterion, totals_);
+  return poisson_cost([this](Index lane) { return totals_[lane]; });
+}
+
 double SplitEvaluator::any_cost(const Weight* left, const Weight* extra) const {
   const auto both = [=](Index lane) { return left[lane] + extra[lane]; };
+  if (params_.criterion == Criterion::poisson) {
+    if (split_cost<Gini>(params_, totals(), classes(), both) == impossible) return impossible;
+    return poisson_cost(both) + poisson_cost([&](Index lane) { return totals_[lane] - both(lane); });
+  }
   return params_.criterion == Criterion::gini ? split_cost<Gini>(params_, totals(), classes(), both)
                                               : split_cost<Entropy>(params_, totals(), classes(), both);
 }

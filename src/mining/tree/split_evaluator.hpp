@@ -13,6 +13,11 @@ using Totals = std::vector<Weight>;
 Weight weight_of(const Totals& totals);
 double cost_of(Criterion criterion, const Totals& totals);
 
+/// Returns the second of two classes' share of the weight, with the bits that a prediction has.
+inline double second_share(const Totals& totals) {
+  return static_cast<double>(totals[1]) / (static_cast<double>(totals[0]) + static_cast<double>(totals[1]));
+}
+
 /// Computes the costs of one node's splits. Its arguments have `lanes()` numbers, which are totals without the classes
 /// that the node lacks.
 class SplitEvaluator {
@@ -40,11 +45,18 @@ class SplitEvaluator {
     return binary_split_cost(params_, totals(), 2, [=](Index lane) { return left[lane] + extra[lane]; }, 0, 1);
   }
 
+  /// Returns the cost of leaving the node as it is.
+  double unsplit_cost() const;
+
   /// Returns a lower bound on the cost of any split whose left side is `extra` plus anything from `least` up to `most`.
+  /// There is none for the Poisson error.
   double bound(const Weight* least, const Weight* most, const Weight* extra) const;
 
  private:
   double any_cost(const Weight* left, const Weight* extra) const;
+
+  template <class Side>
+  double poisson_cost(const Side& side) const;
 
   template <class Impurity>
   double bound_by(const Weight* least, const Weight* most, const Weight* extra) const;

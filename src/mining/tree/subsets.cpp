@@ -104,9 +104,8 @@ void BestSplit::offer_subset(std::int32_t column, std::span<const std::int32_t> 
   if (count < 2) return;
   const std::span cells(weights, codes.size() * evaluator_.lanes());
   const double factor =
-      count > max_enumerated_categories ? shrinkage_factor(evaluator_, cells, params_.mean_weights, dispersion_) : 1;
-  const double unsplit =
-      factor < 1 ? cost_of(params_.criterion, {evaluator_.totals(), evaluator_.totals() + evaluator_.lanes()}) : 0;
+      count > max_enumerated_categories ? shrinkage_factor(evaluator_, cells, params_, dispersion_) : 1;
+  const double unsplit = factor < 1 ? evaluator_.unsplit_cost() : 0;
   if (factor == 0 && !(params_.grows_pure_leaves && admits(unsplit))) return;
   const SubsetSearch search(*this, count, weights);
   if (search.cost() == impossible) return;

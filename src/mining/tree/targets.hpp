@@ -65,6 +65,24 @@ struct TargetMoments {
   TargetRange range{};
   TargetSums sums{};
 
+  double mean() const {
+    const double width = range.high - range.low;
+    const auto lower = static_cast<double>(sums.weight - sums.upper);
+    const auto upper = static_cast<double>(sums.upper);
+    // Going from the nearer end keeps the digits of a mean that lies far from an outlier.
+    return upper <= lower ? range.low + width * (upper / (lower + upper))
+                          : range.high - width * (lower / (lower + upper));
+  }
+
+  /// These return the shares' sum of squares about their mean, and the one that shares of only 0 and 1 would have.
+  double squares() const { return std::max(most_squares() - static_cast<double>(sums.upper - sums.squares), 0.0); }
+  double most_squares() const {
+    return static_cast<double>(sums.weight - sums.upper) * static_cast<double>(sums.upper) /
+           static_cast<double>(sums.weight);
+  }
+
+  double squared_error() const { return squares() * (range.high - range.low) * (range.high - range.low); }
+
   /// `for_rows(visit)` calls `visit(target, weight)` for each row. It runs twice.
   template <class ForRows>
   static TargetMoments of(const ForRows& for_rows) {

@@ -378,7 +378,7 @@ def test_info_takes_every_kind_of_model(orefold, facts, path):
     [
         ("train bayes homes.csv --target price", "fractions, which are not classes, and this model only classifies"),
         ("train bayes homes.csv --target id --task regress", "train any other"),
-        ("train tree homes.csv --target price --criterion absolute_error", "'criterion' parameter"),
+        ("train tree homes.csv --target price --criterion gini", "'criterion' parameter"),
         ("train forest homes.csv --target price --max-features most", "'max_features' parameter"),
         ("train forest homes.csv --target price --trees 1 --max-samples 8.0 --where 'id < 3'", "Give more --trees"),
         ("train boost homes.csv --target price --task classify", "has fractions"),

@@ -251,7 +251,7 @@ def test_n_jobs_and_the_seed():
         ({"bootstrap": False, "oob_score": True}, "oob_score needs bootstrap=True"),
         ({"bootstrap": False, "max_samples": 0.5}, "max_samples needs bootstrap=True"),
         ({"max_samples": 17}, "more than 8 times the 2 rows"),
-        ({"class_weight": "balanced_subsample"}, "'class_weight' parameter"),
+        ({"class_weight": "even"}, "'class_weight' parameter"),
         ({"class_weight": {0: 0, 1: 0}}, "every row a weight of zero"),
         ({"max_bins": 256}, "'max_bins' parameter"),
     ],

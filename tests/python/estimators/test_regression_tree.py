@@ -133,9 +133,7 @@ def test_shap_values_are_those_of_the_definition(device, classes):
         np.testing.assert_allclose(found[:, :, at], expected, atol=1e-12)
 
 
-@pytest.mark.parametrize(
-    ("name", "value"), [("criterion", "absolute_error"), ("splitter", "random"), ("monotonic_cst", [1])]
-)
+@pytest.mark.parametrize(("name", "value"), [("criterion", "gini"), ("splitter", "worst"), ("monotonic_cst", "up")])
 def test_what_it_cannot_do_is_refused_by_name(name, value):
     with pytest.raises(ValueError, match=f"The '{name}' parameter"):
         tree(**{name: value}).fit([[0], [1]], [0, 1])

@@ -178,6 +178,14 @@ def test_trees_without_splits(model, exported):
     exported(fitted(model, rows, np.arange(30.0))).check(np.array([[1, 1], [np.nan, 0], [-5, 2]]))
 
 
+def test_trees_with_several_targets(exported):
+    rows = np.random.default_rng(0).normal(size=(200, 4))
+    for model in (of.DecisionTreeRegressor(), of.RandomForestRegressor(4, criterion="absolute_error", random_state=0)):
+        exported(model.fit(rows[:100], np.sin(rows[:100, :3]))).check(rows)
+    with pytest.raises(ValueError, match="several outputs cannot be exported"):
+        exported(of.DecisionTreeClassifier().fit(rows, rows > 0))
+
+
 @pytest.mark.parametrize("kind", [of.RandomForestClassifier, of.RandomForestRegressor])
 def test_a_forest_in_which_only_some_trees_split(kind, exported):
     rows = np.arange(6.0)[:, None]

@@ -2,8 +2,6 @@
 
 #include <deque>
 
-#include "mining/tree/binned/node_splitter.hpp"
-
 namespace orefold::tree {
 namespace {
 
@@ -54,32 +52,37 @@ Index BinnedGrower::least_rows() const {
 }
 
 Index BinnedGrower::working_bytes(Index /*largest_rows*/, Index all_rows) const {
-  return all_rows * (data_.columns() + Sample::row_bytes);
+  return all_rows * (data().columns() + Sample::row_bytes);
 }
 
 void BinnedGrower::grow(GrowingTree& tree, std::span<Node* const> nodes, NodeRowsGroup& gathered) {
-  Context& context = data_.context();
+  Context& context = data().context();
   std::vector<Buffer> bins;
   std::deque<Sample> samples;
   std::vector<PlacedNode> waiting;
   for (Index number = 0; Node* node : nodes) {
     NodeRows& rows = gathered[number++];
     rows.move_to(context, host);
-    bins.push_back(context.budget(host).allocate(node->rows() * data_.columns(), "the binned rows"));
-    context.touch_pages(bins.back().data(), node->rows() * data_.columns());
-    const BinnedRowsView data{rows.view(), bins.back().data<std::uint8_t>()};
-    set_bins(context, data, quantiser_, keeps_raw_values_);
-    waiting.push_back({node, &samples.emplace_back(context.budget(host), data), 0});
-    samples.back().take_all(context);  // The pass has put any bootstrap's draws into the weights.
+    bins.push_back(context.budget(host).allocate(node->rows() * data().columns(), "the binned rows"));
+    context.touch_pages(bins.back().data(), node->rows() * data().columns());
+    const BinnedRowsView binned{rows.view(), bins.back().data<std::uint8_t>()};
+    set_bins(context, binned, quantiser(), keeps_raw_values_);
+    waiting.push_back({node, &samples.emplace_back(context.budget(host), quantiser(), binned), 0});
+    samples.back().take_all(context, std::array{node->rows()});
   }
+  grow_placed(context, tree, quantiser(), keeps_raw_values_, std::move(waiting));
+}
+
+void grow_placed(Context& context, GrowingTree& tree, const Quantiser& quantiser, bool keeps_raw_values,
+                 std::vector<PlacedNode> waiting) {
   std::deque<NodeSplitter> splitters;
   for (int worker = 0; worker < context.threads(); ++worker)
-    splitters.emplace_back(context, quantiser_, keeps_raw_values_, worker);
+    splitters.emplace_back(context, quantiser, keeps_raw_values, worker);
 
   // Threads share the large nodes a level at a time, and then take a whole subtree each.
   const Index most_alone = std::max<Index>(rows_of(waiting) / (4 * context.threads()), 1 << 12);
   // Threads that share rows keep histograms of their own, which many classes would make too large.
-  const bool has_only_histograms = std::ranges::max(quantiser_.categories) <= missing_cell && quantiser_.classes < 32;
+  const bool has_only_histograms = !waiting.front().sample->has_entries() && std::ranges::max(quantiser.categories) <= missing_cell && quantiser.classes < 32;
   while (true) {
     std::ranges::sort(waiting, std::greater{}, [](const PlacedNode& placed) { return placed.node->rows(); });
     const auto small = std::ranges::partition_point(

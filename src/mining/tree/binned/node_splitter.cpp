@@ -6,36 +6,64 @@
 #include "mining/tree/flat_tree.hpp"
 
 namespace orefold::tree {
+namespace {
 
-Sample::Sample(Budget& budget, const BinnedRowsView& data)
-    : data_(data),
+/// Gives each class that has rows an equal part of their weight.
+void balance(std::span<SampledRow> rows, const Totals& totals) {
+  const auto classes = std::count_if(totals.begin(), totals.end() - 1, [](Weight weight) { return weight > 0; });
+  const double each = static_cast<double>(weight_of(totals)) / static_cast<double>(classes);
+  for (SampledRow& row : rows)
+    row.weight = std::llround(each * (static_cast<double>(row.weight) / static_cast<double>(totals[row.label])));
+}
+
+}  // namespace
+
+Sample::Sample(Budget& budget, const Quantiser& quantiser, const BinnedRowsView& data)
+    : quantiser_(quantiser),
+      data_(data),
       rows_(budget, data.raw.capacity, "the rows of a tree"),
       spare_(budget, data.raw.capacity, "the rows of a tree"),
-      uppers_(budget, data.raw.shape.has_targets ? data.raw.capacity : 0, "the rows of a tree") {}
+      uppers_(budget, data.raw.shape.has_targets ? data.raw.capacity * quantiser.outputs : 0, "the rows of a tree") {}
 
-RootSums Sample::draw(const Bootstrap& bootstrap, Index classes) {
+RootSums Sample::draw(const Bootstrap& bootstrap) {
   Index count = 0;
   for (Index row = 0; row < data_.raw.capacity; ++row) {
     rows_[count] = data_.sampled(row, bootstrap);
     count += rows_[count].weight > 0 ? 1 : 0;
   }
-  if (data_.raw.shape.has_targets) return {.targets = measure(0, count)};
-  RootSums sums{Totals(classes + 1), Totals(classes)};
-  for (const SampledRow& row : std::span(rows_.data(), count)) {
-    sums.totals[row.label] += row.weight;
-    ++sums.class_rows[row.label];
+  if (count == 0) return {};
+  if (quantiser_.has_targets && quantiser_.is_basic) return {.targets = measure(0, count)};
+  RootSums sums{Totals(quantiser_.classes + 1)};
+  if (!quantiser_.has_targets && quantiser_.outputs == 1) {
+    sums.class_rows.resize(quantiser_.classes);
+    for (const SampledRow& row : std::span(rows_.data(), count)) {
+      sums.totals[row.label] += row.weight;
+      ++sums.class_rows[row.label];
+    }
+    sums.totals.back() = count;
   }
-  sums.totals.back() = count;
+  if (quantiser_.is_basic) return sums;
+  if (quantiser_.balances_samples) balance({rows_.data(), rows_.data() + count}, sums.totals);
+  sums.totals = sums.summary.emplace(summarise(quantiser_, drawn(0, count))).totals;
+  sums.outputs = quantiser_.outputs;
   return sums;
 }
 
-void Sample::take_all(Context& context) {
+DrawnRows Sample::drawn(Index first, Index count) const {
+  return {{rows_.data() + first, static_cast<std::size_t>(count)},
+          entries_->targets(),
+          quantiser_.has_targets ? uppers_.data() + first * quantiser_.outputs : nullptr,
+          quantiser_.outputs};
+}
+
+void Sample::take_all(Context& context, std::span<const Index> node_rows) {
   for (const HostArray<SampledRow>* list : {&rows_, &spare_})
     context.touch_pages(list->data(), list->size() * Index{sizeof(SampledRow)});
   context.for_ranges(rows_.size(), 16, [&](Index first, Index last) {
     for (Index row = first; row < last; ++row) rows_[row] = data_.sampled(row, {});
   });
-  if (data_.raw.shape.has_targets) measure(0, rows_.size());
+  if (!quantiser_.has_targets) return;
+  for (Index first = 0; const Index count : node_rows) measure(std::exchange(first, first + count), count);
 }
 
 TargetMoments Sample::measure(Index first, Index count) const {
@@ -52,11 +80,17 @@ TargetMoments Sample::measure(Index first, Index count) const {
 }
 
 NodeSplitter::NodeSplitter(Context& context, const Quantiser& quantiser, bool keeps_raw_values, int worker)
-    : context_(context), worker_(worker), search_(quantiser, context.instruction_set(), keeps_raw_values) {}
+    : context_(context),
+      worker_(worker),
+      search_(quantiser, context.instruction_set(), keeps_raw_values),
+      entry_search_(quantiser, keeps_raw_values) {}
 
 void NodeSplitter::search(const GrowingTree& tree, const PlacedNode& placed, BestSplit& best_split, Index part,
                           Index parts) {
   const auto& [node, sample, first] = placed;
+  if (sample->has_entries())
+    return entry_search_.search(tree, *node, *sample->entries_, sample->drawn(first, node->rows()), part, parts,
+                                best_split);
   search_.choose_columns(tree.params().columns, *node, part, parts);
   search_.search(sample->data_, tree.params(), {sample->rows_.data() + first, static_cast<std::size_t>(node->rows())},
                  tree.has_targets() ? sample->uppers_.data() + first : nullptr, best_split);
@@ -79,12 +113,19 @@ void NodeSplitter::split(GrowingTree& tree, const PlacedNode& placed, BestSplit&
   if (!winner) return;
   partition(placed, winner->condition, is_shared);
   const bool has_missing = winner->has_missing;
+  const bool is_basic = sample->quantiser_.is_basic;
+  std::vector<NodeSummary> summaries;
+  if (const Index left_rows = winner->left.back(); !is_basic) {
+    summaries = {summarise(sample->quantiser_, sample->drawn(first, left_rows)),
+                 summarise(sample->quantiser_, sample->drawn(first + left_rows, node->rows() - left_rows))};
+  }
   if (!tree.split(*node, std::move(winner->condition), best_split.evaluator().expanded(winner->left.data()),
-                  has_missing, worker_))
+                  has_missing, worker_, summaries))
     return;
   for (const PlacedNode child :
        {PlacedNode{node->right, sample, first + node->left->rows()}, {node->left, sample, first}}) {
-    if (tree.has_targets()) GrowingTree::set_targets(*child.node, sample->measure(child.first, child.node->rows()));
+    if (tree.has_targets() && is_basic)
+      GrowingTree::set_targets(*child.node, sample->measure(child.first, child.node->rows()));
     if (tree.may_split(*child.node)) children.push_back(child);
   }
 }
@@ -109,6 +150,9 @@ void NodeSplitter::partition(const PlacedNode& placed, const SplitCondition& con
     const auto is_first = [is_left](const SampledRow& own) { return is_left(own.row); };
     is_shared ? partition_by(context_, rows, spare, is_first) : stable_partition_by(rows, spare, is_first);
   };
+  if (const EntryRows* entries = placed.sample->entries_)
+    return divide_by(
+        [goes_left = entry_search_.sides_of(*entries, rows, condition)](Index row) { return goes_left[row]; });
   const ThresholdTest test{condition.threshold, condition.missing_goes_left};
   const BinnedRowsView data = placed.sample->data_;
   const Index column = condition.column;

@@ -2,6 +2,7 @@
 
 #include "core/host_array.hpp"
 #include "mining/tree/binned/node_search.hpp"
+#include "mining/tree/entries/entry_search.hpp"
 
 namespace orefold::tree {
 
@@ -11,13 +12,20 @@ class Sample {
   /// It needs this much memory for each row that it draws from.
   static constexpr Index row_bytes = 2 * sizeof(SampledRow) + sizeof(Weight);
 
-  Sample(Budget& budget, const BinnedRowsView& data);
+  Sample(Budget& budget, const Quantiser& quantiser, const BinnedRowsView& data);
+  Sample(Budget& budget, const Quantiser& quantiser, const EntryRows& entries)
+      : Sample(budget, quantiser, entries.view()) {
+    entries_ = &entries;
+  }
+
+  bool has_entries() const { return entries_ != nullptr; }
 
   /// Draws the rows, and returns their sums.
-  RootSums draw(const Bootstrap& bootstrap, Index classes);
+  RootSums draw(const Bootstrap& bootstrap);
 
-  /// Takes every row once, on all threads. Each must have weight.
-  void take_all(Context& context);
+  /// Takes every row once, on all threads, for nodes that have so many rows each. Every row must have weight, into which
+  /// the pass has put any bootstrap's draws.
+  void take_all(Context& context, std::span<const Index> node_rows);
 
  private:
   friend class NodeSplitter;
@@ -25,10 +33,14 @@ class Sample {
   /// Returns the moments of a stretch's targets, and puts its rows on their scale.
   TargetMoments measure(Index first, Index count) const;
 
+  DrawnRows drawn(Index first, Index count) const;
+
+  const Quantiser& quantiser_;
   BinnedRowsView data_;
+  const EntryRows* entries_ = nullptr;
   HostArray<SampledRow> rows_;
   HostArray<SampledRow> spare_;
-  HostArray<Weight> uppers_;  // Each is the part of a row's weight that counts for the upper class.
+  HostArray<Weight> uppers_;  // They are as in DrawnRows.
 };
 
 /// Locates the rows of a node.
@@ -65,6 +77,7 @@ class NodeSplitter {
   Context& context_;
   int worker_;
   NodeSearch search_;
+  EntrySearch entry_search_;
 };
 
 }  // namespace orefold::tree
