@@ -1,5 +1,6 @@
 """This module exports single trees and forests."""
 
+import itertools
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,40 +8,45 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from orefold._errors import InputError
 from orefold._onnx.graph import Floats, Graph, Tensor
 from orefold._onnx.inputs import Inputs, valid_rows
-from orefold._onnx.outputs import Answers
+from orefold._onnx.outputs import Answers, plain_values
 from orefold._onnx.tree_ensemble import Trees, each_leaf, reserve_trees, sum_of_leaves
 
 TreeLists = Sequence[Mapping[str, NDArray[Any]]]  # Each tree has the arrays of orefold/tree.hpp, by name.
 
 
 def forest_classifier(graph: Graph, model: Any, inputs: Inputs) -> Answers:
-    if model.n_outputs_ > 1:
-        raise InputError(f"A {type(model).__name__} that has several outputs cannot be exported.")
-    lists, matrix, classes = _tree_lists(graph, model), inputs.matrix(graph), len(model.classes_)
-    weights, positions = _distinct_leaves(graph, lists, classes)
-    shares = weights / np.cumsum(weights, axis=1)[:, -1:]
+    """With several outputs, a node has a weight for each class of them all, and so has a row of probabilities."""
+    lists, matrix, classes = _tree_lists(graph, model), inputs.matrix(graph), plain_values(model.classes_)
+    outputs = classes if isinstance(model.classes_, list) else [classes]
+    ends = np.cumsum([len(own) for own in outputs]).tolist()
+    weights, positions = _distinct_leaves(graph, lists, ends[-1])
     leaves = graph.cast(each_leaf(graph, matrix, _trees(lists, positions)), np.int64)
-    probabilities = _mean_in_order(graph, leaves, shares, len(lists))
+    totals = np.cumsum(weights, axis=1)[:, -1:] / len(outputs)
+    probabilities = _mean_in_order(graph, leaves, weights / totals, len(lists))
+    answers = Answers(finite_rows(graph, matrix), "probabilities", probabilities, ends[-1])
+    if len(outputs) > 1:
+        codes = [
+            graph.op("Add", graph.op("ArgMax", graph.columns(probabilities, np.arange(first, end)), axis=1), first)
+            for first, end in itertools.pairwise([0, *ends])
+        ]
+        labels = list(itertools.chain(*outputs))
+        return answers._replace(codes=graph.op("Concat", *codes, axis=1), label_width=len(outputs), labels=labels)
     if len(lists) == 1:  # Two weights may differ where their shares do not.
-        codes = graph.op("Gather", weights.argmax(axis=1), graph.columns(leaves, 0))
-    else:
-        codes = graph.op("ArgMax", probabilities, axis=1, keepdims=0)
-    return Answers(finite_rows(graph, matrix), "probabilities", probabilities, classes, codes)
+        return answers._replace(codes=graph.op("Gather", weights.argmax(axis=1), graph.columns(leaves, 0)))
+    return answers._replace(codes=graph.op("ArgMax", probabilities, axis=1, keepdims=0))
 
 
 def forest_regressor(graph: Graph, model: Any, inputs: Inputs) -> Answers:
     lists, matrix = _tree_lists(graph, model), inputs.matrix(graph)
-    if (outputs := model.n_outputs_) > 1:
-        is_leaf = _joined(lists, "columns") < 0
-        graph.require_room(8 * outputs * np.count_nonzero(is_leaf))
-        leaves = graph.cast(each_leaf(graph, matrix, _trees(lists, np.cumsum(is_leaf) - 1.0)), np.int64)
-        means = _mean_in_order(graph, leaves, _joined(lists, "means").reshape(-1, outputs)[is_leaf], len(lists))
-        return Answers(finite_rows(graph, matrix), "prediction", means, outputs)
-    total = sum_of_leaves(graph, matrix, _trees(lists, _joined(lists, "means")))
-    return Answers(finite_rows(graph, matrix), "prediction", graph.op("Div", total, float(len(lists))), None)
+    valid, is_leaf = finite_rows(graph, matrix), _joined(lists, "columns") < 0
+    means = _joined(lists, "means").reshape(len(is_leaf), -1)
+    if means.shape[1] == 1:
+        total = sum_of_leaves(graph, matrix, _trees(lists, means[:, 0]))
+        return Answers(valid, "prediction", graph.op("Div", total, float(len(lists))), None)
+    leaves = graph.cast(each_leaf(graph, matrix, _trees(lists, np.cumsum(is_leaf) - 1.0)), np.int64)
+    return Answers(valid, "prediction", _mean_in_order(graph, leaves, means[is_leaf], len(lists)), means.shape[1])
 
 
 def finite_rows(graph: Graph, matrix: Tensor) -> Tensor:
@@ -68,16 +74,18 @@ def _trees(lists: TreeLists, values: Floats) -> Trees:
 
 
 def _distinct_leaves(graph: Graph, lists: TreeLists, classes: int) -> tuple[Floats, Floats]:
-    """Returns rows of class weights, and each node's position among them. The pure leaves of a class share a row."""
-    graph.require_room(8 * classes * classes)
-    rows, positions, count = [np.eye(classes)], [], classes
+    """Returns rows of class weights, and each leaf's position among them. The pure leaves of a class share a row."""
+    rows, positions, count = [], [], 0
+    of_pure_leaves = np.full(classes, -1.0)
     for tree in lists:
-        weights = tree["weights"].reshape(-1, classes)
-        is_mixed = (tree["columns"] < 0) & (np.count_nonzero(weights, axis=1) != 1)
-        positions.append(np.where(is_mixed, count - 1.0 + np.cumsum(is_mixed), weights.argmax(axis=1)))
-        rows.append(weights[is_mixed])
-        count += len(rows[-1])
+        weights, is_leaf = tree["weights"].reshape(-1, classes), tree["columns"] < 0
+        is_mixed, heaviest = is_leaf & (np.count_nonzero(weights, axis=1) != 1), weights.argmax(axis=1)
+        new = np.unique(heaviest[is_leaf & ~is_mixed & (of_pure_leaves[heaviest] < 0)])
+        of_pure_leaves[new] = count + np.arange(len(new))
+        positions.append(np.where(is_mixed, count + len(new) - 1 + np.cumsum(is_mixed), of_pure_leaves[heaviest]))
+        count += len(new) + int(is_mixed.sum())
         graph.require_room(8 * classes * count)
+        rows += [new[:, None] == np.arange(classes), weights[is_mixed]]
     return np.concatenate(rows), np.concatenate(positions)
 
 

@@ -4,14 +4,12 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from orefold._config import current_settings
 from orefold._errors import InputError
 from orefold._onnx import boosting, densities, forests, kmeans, linear, networks
 from orefold._onnx.graph import Graph
 from orefold._onnx.inputs import Inputs
-from orefold._onnx.outputs import Answers, add_outputs
+from orefold._onnx.outputs import Answers, add_outputs, plain_values
 from orefold._sources.base import listing
 
 _BUILDERS: dict[str, Callable[[Graph, Any, Inputs], Answers]] = {
@@ -43,12 +41,12 @@ def serialised(model: Any, missing_text: str) -> bytes:
     if kind not in _BUILDERS:
         raise InputError(f"{kind} cannot be exported to ONNX. Use save, and orefold.load.")
     model._require_fitted()
-    inputs, classes = Inputs(model, missing_text), getattr(model, "classes_", None)
+    inputs, classes = Inputs(model, missing_text), plain_values(model.classes_) if hasattr(model, "classes_") else None
     graph = Graph(kind, inputs.ports)
     add_outputs(graph, _BUILDERS[kind](graph, model, inputs), classes, missing_text)
     facts: dict[str, Any] = {"missing_text": missing_text, "derived": inputs.derived}
     if classes is not None:
-        facts["classes"] = [value.item() if isinstance(value, np.generic) else value for value in classes]
+        facts["classes"] = classes
     content = graph.serialised({name: json.dumps(value) for name, value in facts.items()})
     if inputs.derived:
         formulas = "; ".join(f"{name} = {text}" for name, text in inputs.derived.items())

@@ -17,7 +17,7 @@ def network_classifier(graph: Graph, model: Any, inputs: Inputs) -> Answers:
     valid, scores, width = _last_layer(graph, model, inputs)
     if model._has_several_labels():
         indicators = graph.cast(graph.op("Greater", scores, 0.0), np.int64)
-        return Answers(valid, "probabilities", graph.op("Sigmoid", scores), width, indicators, has_indicators=True)
+        return Answers(valid, "probabilities", graph.op("Sigmoid", scores), width, indicators, width, [0, 1])
     return class_answers(graph, valid, scores, width, len(model.classes_))
 
 

@@ -1,5 +1,6 @@
 """This module gives a model's answers their names and types, and blanks those of the rows that are not valid."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,8 @@ class Answers(NamedTuple):
     values: Tensor  # It is a matrix, even if the output is a vector.
     width: int | None  # It is `None` for a vector.
     codes: Tensor | None = None  # Each is a position among the classes or the clusters.
-    has_indicators: bool = False  # If it is true, `codes` has a 0 or 1 for each of the values.
+    label_width: int | None = None  # If it is set, a row has so many codes.
+    labels: Sequence[Any] | None = None  # The codes stand for these, if not for the model's `classes_`.
 
 
 def class_answers(graph: Graph, valid: Tensor, scores: Tensor, width: int, classes: int) -> Answers:
@@ -27,30 +29,34 @@ def class_answers(graph: Graph, valid: Tensor, scores: Tensor, width: int, class
     return Answers(valid, "probabilities", graph.op("Softmax", scores, axis=1), classes, codes)
 
 
-def add_outputs(graph: Graph, answers: Answers, classes: NDArray[Any] | None, missing_text: str) -> None:
+def add_outputs(graph: Graph, answers: Answers, classes: Sequence[Any] | None, missing_text: str) -> None:
     valid_column = graph.op("Unsqueeze", answers.valid, [1])
-    if answers.codes is not None and answers.has_indicators:
-        graph.output(graph.op("Where", valid_column, answers.codes, -1), Port("label", np.int64, answers.width))
-    elif answers.codes is not None:
-        codes = graph.op("Where", answers.valid, answers.codes, -1)
+    if answers.codes is not None:
+        codes = graph.op("Where", valid_column if answers.label_width else answers.valid, answers.codes, -1)
         if classes is None:
             graph.output(codes, Port("label", np.int64))
         else:
-            labels = _with_blank(classes, missing_text)  # The code -1 picks the last.
-            graph.output(graph.op("Gather", labels, codes), Port("label", labels.dtype))
+            labels = _with_blank(answers.labels or classes, missing_text)  # The code -1 picks the last.
+            graph.output(graph.op("Gather", labels, codes), Port("label", labels.dtype, answers.label_width))
     values = graph.op("Where", valid_column, answers.values, np.nan)
     values = graph.columns(values, 0) if answers.width is None else values
     graph.output(values, Port(answers.name, np.float64, answers.width))
     graph.output(answers.valid, Port("valid", bool))
 
 
-def _with_blank(classes: NDArray[Any], missing_text: str) -> NDArray[Any]:
+def _with_blank(values: Sequence[Any], missing_text: str) -> NDArray[Any]:
     """Returns the classes in the type of the output, and then the label of a row that is not valid."""
-    values = classes.tolist()
-    if all(isinstance(value, bool | np.bool_) for value in values):
+    if all(isinstance(value, bool) for value in values):
         return np.array([*values, False])
-    if any(isinstance(value, float | np.floating) for value in values):
+    if all(isinstance(value, int) and abs(value) < 2**63 for value in values):
+        return np.array([*values, min(0, *values) - 1], np.int64)
+    if all(isinstance(value, int | float) for value in values) and any(isinstance(value, float) for value in values):
         return np.array([*values, np.nan], np.float64)
-    if all(isinstance(value, int | np.integer) and abs(int(value)) < 2**63 for value in values):
-        return np.array([*values, min(0, *map(int, values)) - 1], np.int64)
     return np.array([*map(str, values), missing_text], object)
+
+
+def plain_values(classes: Any) -> list[Any]:
+    """Returns an array of classes as a list of Python's own values, and a list of such arrays as a list of those."""
+    if isinstance(classes, list):
+        return list(map(plain_values, classes))
+    return [value.item() if isinstance(value, np.generic) else value for value in classes]

@@ -182,8 +182,7 @@ def test_trees_with_several_targets(exported):
     rows = np.random.default_rng(0).normal(size=(200, 4))
     for model in (of.DecisionTreeRegressor(), of.RandomForestRegressor(4, criterion="absolute_error", random_state=0)):
         exported(model.fit(rows[:100], np.sin(rows[:100, :3]))).check(rows)
-    with pytest.raises(ValueError, match="several outputs cannot be exported"):
-        exported(of.DecisionTreeClassifier().fit(rows, rows > 0))
+    exported(of.DecisionTreeClassifier().fit(rows[:100], rows[:100] > 0)).check(rows)
 
 
 @pytest.mark.parametrize("kind", [of.RandomForestClassifier, of.RandomForestRegressor])
@@ -273,6 +272,35 @@ def test_a_row_that_no_class_can_produce_gets_the_priors(exported):
 def test_several_targets(model, exported):
     rows = np.random.default_rng(0).normal(size=(100, 4))
     assert exported(clone(model).fit(rows, rows[:, :2] * rows[:, 2:])).check(rows)["prediction"].shape == (100, 2)
+
+
+@each_of([of.DecisionTreeRegressor(min_samples_leaf=3), of.RandomForestRegressor(5, random_state=0)])
+def test_trees_of_raw_columns_with_several_targets(model, exported):
+    table, signal = people(300, 0)
+    model = clone(model).fit(table, np.column_stack([signal, np.sin(signal), -signal]))
+    assert exported(model).check(people(100, 1, is_later=True)[0])["prediction"].shape == (100, 3)
+
+
+@each_of([of.DecisionTreeClassifier(min_samples_leaf=3), of.RandomForestClassifier(6, random_state=0)])
+def test_trees_with_several_outputs_of_classes(model, exported):
+    (table, signal), later = people(300, 0), people(100, 1, is_later=True)[0]
+    labels = pd.DataFrame({"size": np.digitize(signal, [7, 9]) * 5, "odd": signal.astype(int) % 2})
+    graph = exported(clone(model).fit(table, labels))
+    assert graph.facts["classes"] == [[0, 5, 10], [0, 1]]
+    assert graph.check(later, tolerance=0)["label"].shape == (100, 2)
+    mixed = clone(model).fit(table, labels.assign(odd=np.array(["no", "yes"])[labels["odd"]]))
+    assert exported(mixed).run(later)["label"].tolist() == mixed.predict(later).astype(str).tolist()
+
+
+@each_of(
+    [
+        of.DecisionTreeRegressor(criterion="poisson", splitter="random", random_state=0),
+        of.DecisionTreeClassifier(monotonic_cst={"age": -1, "spent": 1}),
+        of.RandomForestClassifier(4, monotonic_cst={"age": 1}, random_state=0),
+    ]
+)
+def test_trees_with_other_criteria_and_constraints(model, exported):
+    exported(fitted(model, *people(300, 0), classes=(0, 1))).check(people(100, 1, is_later=True)[0])
 
 
 @pytest.mark.parametrize("labels", [2, 3])

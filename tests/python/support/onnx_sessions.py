@@ -30,7 +30,8 @@ class Exported:
         model, found = self.model, self.run(data)
         methods = {"probabilities": "predict_proba", "prediction": "predict"}
         [name] = found.keys() - {"label", "valid"}
-        expected = np.asarray(getattr(model, methods.get(name, "transform"))(data))
+        expected = getattr(model, methods.get(name, "transform"))(data)
+        expected = np.hstack(expected) if isinstance(expected, list) else expected
         assert found[name].shape == expected.shape
         np.testing.assert_allclose(found[name], expected, rtol=tolerance, atol=tolerance)
         valid = ~np.isnan(expected.reshape(len(expected), -1)[:, 0])
