@@ -2,6 +2,7 @@
 
 #include "engine/statistics/widening.hpp"
 #include "job.hpp"
+#include "orefold/metric.hpp"
 #include "values.hpp"
 
 namespace orefold::python {
@@ -13,9 +14,29 @@ nb::object widened(const Job& job) {
   return open.collect(Scalar::float64, open.data().columns(), [&](Sink& sink) { widen_rows(open.data(), sink); });
 }
 
+void bind_metrics_of_rows(nb::module_& module) {
+  nb::enum_<Metric>(module, "Metric")
+      .value("euclidean", Metric::euclidean)
+      .value("cosine", Metric::cosine)
+      .value("manhattan", Metric::manhattan)
+      .value("chebyshev", Metric::chebyshev)
+      .value("minkowski", Metric::minkowski)
+      .value("inner_product", Metric::inner_product)
+      .value("sqeuclidean", Metric::sqeuclidean)
+      .value("haversine", Metric::haversine)
+      .value("canberra", Metric::canberra)
+      .value("hamming", Metric::hamming)
+      .value("jaccard", Metric::jaccard)
+      .value("dice", Metric::dice)
+      .value("rogerstanimoto", Metric::rogerstanimoto)
+      .value("russellrao", Metric::russellrao)
+      .value("sokalsneath", Metric::sokalsneath);
+}
+
 }  // namespace
 
 void bind_features(nb::module_& module) {
+  bind_metrics_of_rows(module);
   module.def("widened", widened, nb::sig("def widened(job: Job, /) -> typing.Any"));
   nb::enum_<OnMissing>(module, "OnMissing")
       .value("error", OnMissing::error)

@@ -29,13 +29,6 @@ nb::any centres_of(const Fit& fit, bool unstandardizes) {
 }
 
 void bind_values(nb::module_& module) {
-  nb::enum_<Metric>(module, "Metric")
-      .value("euclidean", Metric::euclidean)
-      .value("cosine", Metric::cosine)
-      .value("manhattan", Metric::manhattan)
-      .value("chebyshev", Metric::chebyshev)
-      .value("minkowski", Metric::minkowski)
-      .value("inner_product", Metric::inner_product);
   nb::enum_<kmeans::Seeding>(module, "Seeding")
       .value("plus_plus", kmeans::Seeding::plus_plus)
       .value("random", kmeans::Seeding::random);

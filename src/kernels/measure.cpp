@@ -25,8 +25,7 @@ void measure_rows_of_tile(const MetricTerms& terms, const double* query, const T
   for (int lane = 0; lane < distance_lanes - 1; ++lane) {
     if (first + lane < columns) add(lane, first + lane);
   }
-  for (int row = 0; row < rows; ++row)
-    keys[row] = terms.join(terms.join(sums[0][row], sums[1][row]), terms.join(sums[2][row], sums[3][row]));
+  for (int row = 0; row < rows; ++row) keys[row] = terms.key({sums[0][row], sums[1][row], sums[2][row], sums[3][row]});
 }
 
 }  // namespace

@@ -105,7 +105,7 @@ Metric = Annotated[
     str,
     typer.Option(
         metavar="NAME",
-        help="One of euclidean, cosine, manhattan, chebyshev and inner_product, or minkowski with --set p=N.",
+        help="How distance is measured, such as euclidean, cosine, manhattan, haversine, hamming or jaccard.",
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]

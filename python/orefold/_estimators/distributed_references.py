@@ -17,9 +17,10 @@ from orefold._cluster.mpi import all_gather, concatenated, own_rank, several_ran
 from orefold._cluster.rows import DistributedRows, read_rows
 from orefold._config import Devices, current_settings
 from orefold._data.arrays import is_mapped_file, on_host
-from orefold._data.inputs import Distribution, Rows
+from orefold._data.inputs import Distribution, ExpectedColumns, Rows
 from orefold._data.sparse import as_csr, is_sparse
 from orefold._errors import InputError, LimitError
+from orefold._estimators.neighbor_metrics import Metric
 from orefold._estimators.references import EncodedRows, References, Search, encode, job_of
 
 _FEATURE_FIELDS = ("categories", "on_missing", "fill", "mean", "scale")
@@ -70,7 +71,8 @@ class _DaskReferences(References):
 
     @contextmanager
     def _job(self, rows: EncodedRows, device: Devices) -> Iterator[_core.Job]:
-        distributed_rows, self._distributed_rows = self._distributed_rows or read_rows(rows.values), None
+        distributed_rows = self._distributed_rows or read_rows(rows.values, None, ExpectedColumns(takes_sparse=True))
+        self._distributed_rows = None
         with distributed_rows.job(device) as job:
             yield job
         self._distributed_rows = distributed_rows  # A failure skips this, since it has cancelled the parts.
@@ -88,14 +90,14 @@ def _sparse_bytes(rows: Rows) -> int:
     return 12 * int(rows.array.nnz)
 
 
-def _encoded(metric: str, fields: dict[str, Any], rows: Rows) -> Any:
+def _encoded(metric: Metric, fields: dict[str, Any], rows: Rows) -> Any:
     features = _core.Features()
     for name, value in fields.items():
         setattr(features, name, value)
     return _plain(encode(rows, "cpu", metric, features)[0].values)
 
 
-def _from_workers(distributed: DistributedRows, metric: str, features: _core.Features, empty: Any) -> References:
+def _from_workers(distributed: DistributedRows, metric: Metric, features: _core.Features, empty: Any) -> References:
     import dask.array as da
 
     from orefold._cluster.dask_parts import DaskParts
@@ -116,7 +118,7 @@ def _has_room(distributed: DistributedRows, like: Any, memory: int) -> bool:
 
 
 def distributed_references(
-    distributed: Distribution, own: EncodedRows, metric: str, features: _core.Features
+    distributed: Distribution, own: EncodedRows, metric: Metric, features: _core.Features
 ) -> References:
     """Replicates the references if they fit, and otherwise leaves them distributed.
 
@@ -124,9 +126,7 @@ def distributed_references(
     """
     assert isinstance(distributed, DistributedRows)
     if distributed.is_remote:
-        columns = int(np.maximum(features.categories, 1).sum()) or own.values.shape[1]
-        empty = own.values if is_sparse(own.values) else np.empty((0, columns + (metric == "cosine")))
-        return _from_workers(distributed, metric, features, empty)
+        return _from_workers(distributed, metric, features, own.values)
     counts = distributed.layout.counts
     given = range(sum(counts[: own_rank()]), sum(counts[: own_rank() + 1]))
     if not _has_room(distributed, own.values, min(all_gather(current_settings().host_memory()))):

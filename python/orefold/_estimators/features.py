@@ -47,6 +47,7 @@ class NumericEstimator(Estimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self.on_missing != "error"
+        tags.input_tags.sparse &= not self.standardize
         return tags
 
     def _untrained(self) -> ExpectedColumns:

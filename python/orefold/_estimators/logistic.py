@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
 
 from orefold import _core
 from orefold._cluster.mpi import collective
@@ -161,6 +162,12 @@ class LogisticRegression(Classifier, LinearEstimator):
         device: Devices = "auto",
     ) -> None:
         self._keep_parameters(locals())
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True  # Standardising changes the coefficients, and not the rows.
+        tags.classifier_tags.multi_class = self.solver != "liblinear"
+        return tags
 
     @collective
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

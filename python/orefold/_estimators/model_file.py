@@ -39,7 +39,7 @@ def write(model: SavedModel, path: PathLike) -> None:
     parameters = dict(model.parameters)
     for name, value in parameters.items():
         if isinstance(value, dict):  # JSON's keys can only be text.
-            parameters[name] = {"pairs": [[np.asarray(part).item() for part in pair] for pair in value.items()]}
+            parameters[name] = {"pairs": [[np.asarray(part).tolist() for part in pair] for pair in value.items()]}
     arrays = {}
     for section, values in (("parameters", parameters), ("fitted", model.fitted)):
         description[section] = {}

@@ -36,7 +36,7 @@ from orefold._estimators.distributed_methods import per_row
 from orefold._estimators.distributed_references import distributed_references
 from orefold._estimators.dropped_rows import scorable
 from orefold._estimators.features import FEATURE_CONSTRAINTS, NumericEstimator
-from orefold._estimators.neighbor_metrics import METRICS, effective_metric
+from orefold._estimators.neighbor_metrics import METRICS, Metric
 from orefold._estimators.references import EncodedRows, References, Search, encode
 from orefold._estimators.regressor import Regressor
 from orefold._scoring.predictions import Predictions
@@ -68,6 +68,7 @@ class _Neighbors(NumericEstimator):
     metric_params: dict[str, Any] | None
     n_samples_fit_: int
     effective_metric_: str
+    effective_metric_params_: dict[str, Any]
     _references: References
     _kept_rows: int
 
@@ -127,24 +128,24 @@ class _Neighbors(NumericEstimator):
         return None if part and name != "_rows" else super()._saved_value(name)
 
     def _check_loaded(self) -> None:
+        self.__dict__.setdefault("effective_metric_params_", {})
         starts, columns = (self.__dict__.pop(name, None) for name in ("_row_starts", "_row_columns"))
         if starts is not None:
-            width = self.n_features_in_ + (self.effective_metric_ == "cosine")
+            width = self._metric().width(self.n_features_in_)
             self._rows = csr_array((self._rows, columns, starts), (self.n_samples_fit_, width))
             sparse_source(self._rows)
         is_matrix = self._rows.ndim == 2 and (starts is not None or self._rows.dtype in (np.float32, np.float64))
         if not is_matrix or self._rows.shape[0] != self.n_samples_fit_:
             raise FormatError("The model's rows do not fit its description.")
-        self.__dict__.setdefault("effective_metric_params_", {})
-        self._measure()
+        self._metric().measure()
 
     def _fit(self, rows: Rows, **attributes: Any) -> Self:
         with self._own_threads():
             return self._keep_references(rows, attributes)
 
     def _keep_references(self, rows: Rows, attributes: dict[str, Any]) -> Self:
-        metric, metric_params = effective_metric(self.metric, self.p, self.metric_params)
-        if metric == "inner_product" and getattr(self, "weights", None) == "distance":
+        metric = Metric.of(self.metric, self.p, self.metric_params)
+        if metric.name == "inner_product" and getattr(self, "weights", None) == "distance":
             raise InputError("weights='distance' needs a distance, and an inner product is not one.")
         plain, encoded = encode(rows, self.device, metric, self._feature_options(rows))
         if rows.labels is not None or rows.targets is not None:
@@ -158,8 +159,8 @@ class _Neighbors(NumericEstimator):
         self._set_fitted(
             rows,
             n_samples_fit_=encoded.rows,
-            effective_metric_=metric,
-            effective_metric_params_=metric_params,
+            effective_metric_=metric.name,
+            effective_metric_params_=metric.params,
             _references=references,
             _kept_rows=encoded.kept_rows,
             **attributes,
@@ -177,15 +178,14 @@ class _Neighbors(NumericEstimator):
             )
         return int(count)
 
-    def _measure(self) -> _core.Measure:
-        power = getattr(self, "effective_metric_params_", {}).get("p", 2)
-        return _core.Measure(_core.Metric[self.effective_metric_], power)
+    def _metric(self) -> Metric:
+        return Metric(self.effective_metric_, self.effective_metric_params_)
 
     def _search(self, data: Any, kind: _core.NeighborResultKind, count: int | None = None, width: int = 0) -> Any:
         self._require_fitted()
         self._check_parameters()
         count, by_distance = self._count_to_find(count, data is None), getattr(self, "weights", None) == "distance"
-        spec = _core.NeighborResultSpec(kind, count, self._measure(), data is None, by_distance, width)
+        spec = _core.NeighborResultSpec(kind, count, self._metric().measure(), data is None, by_distance, width)
 
         def search(job: _core.Job, references: _core.References, queries: EncodedRows, first: int) -> tuple[Any, ...]:
             known = getattr(self, "_targets", None)
@@ -197,7 +197,7 @@ class _Neighbors(NumericEstimator):
         with self._own_threads():
             queries = None
             if data is not None:
-                queries = encode(self._read_new_rows(data), self.device, self.effective_metric_, self._features())[0]
+                queries = encode(self._read_new_rows(data), self.device, self._metric(), self._features())[0]
             return self._references.search(self.device, search, queries)
 
     def _graph(self, counts: NDArray[Any], distances: NDArray[Any], rows: NDArray[Any], mode: str) -> Any:
@@ -225,11 +225,15 @@ class NearestNeighbors(_Neighbors):
     n_neighbors : int, default=5
     radius : float, default=1.0
         This is the default of `radius_neighbors`.
-    metric : {"minkowski", "euclidean", "manhattan", "chebyshev", "cosine", "inner_product"}, default="minkowski"
+    metric : str, default="minkowski"
+        The others are "euclidean", "sqeuclidean", "seuclidean", "manhattan", "chebyshev", "canberra", "haversine",
+        "cosine", "inner_product", "hamming", "jaccard", "dice", "rogerstanimoto", "russellrao" and "sokalsneath".
         "cosine" is one less the cosine. A row of zeros is 1 from every row but another of zeros. The distance of
         "inner_product" is the negated product, so the largest product is nearest.
     p : float, default=2
-        This is the power of "minkowski", which is Manhattan for 1 and Euclidean for 2. `metric_params` may hold it.
+        This is the power of "minkowski", which is Manhattan for 1 and Euclidean for 2.
+    metric_params : dict, optional
+        "minkowski" takes `p`, and `w` with a weight for each feature. "seuclidean" needs `V`, with their variances.
     algorithm, leaf_size
         These have no effect, as every method finds the same rows.
     n_jobs : int, optional
@@ -317,7 +321,9 @@ class NearestNeighbors(_Neighbors):
         radii = doubles(self.radius if asked is None else asked)
         if not radii.size or np.isnan(radii).any():
             raise InputError("radius must be a number, or have one for each query.")
-        spec = _core.NeighborResultSpec(_core.NeighborResultKind.neighbors, 1, self._measure(), X is None, False, 0)
+        spec = _core.NeighborResultSpec(
+            _core.NeighborResultKind.neighbors, 1, self._metric().measure(), X is None, False, 0
+        )
 
         def search(job: _core.Job, references: _core.References, queries: EncodedRows, first: int) -> tuple[Any, ...]:
             return _core.search_radius(

@@ -15,6 +15,7 @@ from orefold._config import Devices, current_settings, engine_settings
 from orefold._data.arrays import is_mapped_file, is_on_gpu, like_input, on_host
 from orefold._data.inputs import Rows
 from orefold._data.sparse import is_sparse, sparse_source
+from orefold._estimators.neighbor_metrics import Metric
 
 
 class EncodedRows(NamedTuple):
@@ -33,39 +34,29 @@ Search = Callable[[_core.Job, _core.References, EncodedRows, int], tuple[Any, ..
 
 
 def encode(
-    rows: Rows, device: Devices, metric: str, how: _core.FeatureOptions | _core.Features
+    rows: Rows, device: Devices, metric: Metric, how: _core.FeatureOptions | _core.Features
 ) -> tuple[EncodedRows, _core.Encoded]:
     """Encodes the rows where they lie.
 
     An array that needs no change is not copied, unless the model would depend on a file.
     """
     may_stay = rows.array is not None and (isinstance(how, _core.Features) or not _lies_in_file(rows.array))
-    arguments = _core.Metric[metric], may_stay
+    arguments = metric.kind, may_stay
     with rows.job(device if is_on_gpu(rows.array) else "cpu") as job:
         if isinstance(how, _core.Features):
             encoded = _core.encode_queries(job, *arguments, how)
         else:
             encoded = _core.encode_references(job, *arguments, how)
     if encoded.is_sparse:
-        matrix = rows.array if is_sparse(rows.array) else csr_array((0, rows.columns))  # A process may have no rows.
-        return EncodedRows(_unit_rows(matrix) if metric == "cosine" else matrix, False, encoded.magnitude), encoded
-    if encoded.copy is not None:
-        return EncodedRows(like_input(encoded.copy, rows.array), encoded.is_mapped, encoded.magnitude), encoded
-    values = on_host(rows.array) if device == "cpu" else rows.array
-    return EncodedRows(values, is_mapped_file(values), encoded.magnitude), encoded
-
-
-def _unit_rows(matrix: Any) -> Any:
-    """Scales sparse rows as the engine does dense ones, with one more column that is 1 for a row of zeros."""
-    count, width = matrix.shape
-    unit = csr_array((_core.unit_values(sparse_source(matrix)), matrix.indices, matrix.indptr), (count, width + 1))
-    if not unit.data.all():
-        unit = unit.copy()
-        unit.eliminate_zeros()
-    zeros = np.flatnonzero(np.diff(unit.indptr) == 0)
-    return (
-        unit + csr_array((np.ones(len(zeros)), (zeros, np.full(len(zeros), width))), unit.shape) if len(zeros) else unit
-    )
+        values = rows.array if is_sparse(rows.array) else csr_array((0, rows.columns))  # A process may have no rows.
+    elif encoded.copy is not None:
+        values = like_input(encoded.copy, rows.array)
+    elif rows.distributed is not None and rows.distributed.is_remote:
+        values = np.empty((0, int(np.maximum(encoded.features.categories, 1).sum()) + (metric.name == "cosine")))
+    else:
+        values = on_host(rows.array) if device == "cpu" else rows.array
+    values, magnitude = metric.prepared(values, encoded.magnitude)
+    return EncodedRows(values, is_mapped_file(values), magnitude), encoded
 
 
 def _lies_in_file(values: Any) -> bool:

@@ -73,7 +73,7 @@ __global__ void __launch_bounds__(pair_side* pair_side)
     for (int pair = 0; pair < 8; ++pair) {
       const Index query = side + query_of(pair);
       const Index row = top + row_at(pair);
-      const double key = terms.join(sums[pair]);
+      const double key = terms.key(sums[pair]);
       if (query >= queries.rows || row >= rows.rows || !(key <= output.ceilings[query])) continue;
       if (!is_missing(value_at(queries, query, 0)) && !is_missing(value_at(rows, row, 0)))
         output.offer(query, key, first_row + row);

@@ -54,12 +54,13 @@ void for_batches(Dataset& data, const ReferenceIndex& references, const SearchRe
   // Doubles that are not negative have the order of their bits.
   const auto magnitude =
       bits_as<double>(data.global_max(bits_as<Index>(std::max(request.magnitude, references.magnitude()))));
-  check_measure(request.spec.measure, magnitude, all.columns);
+  const Measure measure{request.spec.measure.metric, request.spec.measure.p, static_cast<double>(all.columns)};
+  check_measure(measure, magnitude, all.columns);
   for (Sink* sink : {request.doubles, request.integers}) {
     if (sink != nullptr) sink->expect(all.rows);
   }
   data.for_each_query_batch(request.queries, longest_batch, "Searching", [&](const Queries& batch, auto first) {
-    answer({batch, request.spec.measure, magnitude}, first);
+    answer({batch, measure, magnitude}, first);
     if (!first || !request.is_mapped) return;
     page_out(static_cast<const std::byte*>(all.data),
              static_cast<const std::byte*>(slice(all, *first, 0).data) + batch.bytes());

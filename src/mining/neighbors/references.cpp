@@ -96,7 +96,7 @@ std::optional<RowLists> find_in_tree(Context& context, const KdTree<T>& tree, co
 /// Returns what the tree finds, which is empty if there is no tree or it does not suit.
 template <class Result>
 Result find_in_any_tree(Context& context, const auto& trees, const auto& pass) {
-  if (pass.comparison.measure.metric == Metric::inner_product) return {};
+  if (!pass.comparison.measure.suits_boxes()) return {};
   Result found;
   if (const auto* floats = std::get_if<KdTree<float>>(&trees)) found = find_in_tree(context, *floats, pass);
   if (const auto* doubles = std::get_if<KdTree<double>>(&trees)) found = find_in_tree(context, *doubles, pass);

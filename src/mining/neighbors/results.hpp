@@ -65,8 +65,8 @@ class ResultBatch {
   OREFOLD_SHARED KeyedRow entry(Index query, Index rank) const {
     const KeyedRow* at = lists + query * spec.list_length() + rank;
     if (!spec.skips_self) return at[0];
-    if (spec.measure.metric != Metric::inner_product) return at[0] < KeyedRow{0, first_query + query} ? at[0] : at[1];
-    for (Index back = 0; back <= rank; ++back) {  // A row's product with itself may come anywhere in its list.
+    if (spec.measure.is_zero_for_equal_rows()) return at[0] < KeyedRow{0, first_query + query} ? at[0] : at[1];
+    for (Index back = 0; back <= rank; ++back) {  // The row itself may come anywhere in its list.
       if (at[-back].row == first_query + query) return at[1];
     }
     return at[0];

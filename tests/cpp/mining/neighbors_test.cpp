@@ -98,9 +98,19 @@ TEST_P(Neighbors, VoteAlikeOnAnyShards) {
   for (const auto& data : {open_dataset(context, table, {}), scatter(context, table, {}, 1)}) {
     std::vector<Label> winners(problem.queries);
     ArraySink sink(context, winners.data(), host, sizeof(Label));
-    neighbors::run_search(*data, neighbors::ReferenceIndex(*data), {spec, queries, 100, nullptr, &sink});
+    neighbors::run_search(*data, neighbors::ReferenceIndex(*data), {spec, {queries}, 100, nullptr, &sink});
     EXPECT_EQ(winners, expected);
   }
+}
+
+TEST_P(Neighbors, WithinARadiusIncludeItsBoundary) {
+  const std::vector<float> values{0, 0, 2, 1, 1, 1, 9, 9, 50, 50};
+  Data data(row_major(values.data(), 4, 2), config());
+  const neighbors::Found found =
+      neighbors::search_within(data, row_major(&values[4], 3, 2), 2, {.metric = Metric::manhattan});
+  EXPECT_EQ(found.starts, (std::vector<Index>{0, 3, 4, 4}));
+  EXPECT_EQ(found.rows, (std::vector<Index>{2, 1, 0, 3}));
+  EXPECT_EQ(found.distances, (std::vector<double>{0, 1, 2, 0}));
 }
 
 TEST_P(Neighbors, CosineIgnoresLengthAndZerosAreAtRightAngles) {

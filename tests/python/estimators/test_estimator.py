@@ -17,6 +17,7 @@ import sklearn.ensemble
 import sklearn.linear_model
 import sklearn.mixture
 import sklearn.naive_bayes
+import sklearn.neighbors
 import sklearn.neural_network
 import sklearn.tree
 from sklearn.base import clone
@@ -29,15 +30,12 @@ from sklearn.utils.estimator_checks import check_estimator
 import orefold as of
 from oracles import assert_same_fit, blobs
 
-SEEDED = {
-    "check_sample_weight_equivalence_on_dense_data": "seeding draws by row number, and the check reorders the rows",
-}
+WEIGHT_CHECKS = [f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse")]
+SEEDED = dict.fromkeys(WEIGHT_CHECKS, "seeding draws by row number, and the check reorders the rows")
 BINNED = {
     "check_sample_weight_equivalence_on_dense_data": "bins and min_samples_leaf count rows, and not their weights",
 }
-COUNTED = {
-    "check_sample_weight_equivalence_on_dense_data": "there are as many components as rows, whatever they weigh",
-}
+COUNTED = dict.fromkeys(WEIGHT_CHECKS, "there are as many components as rows, whatever they weigh")
 ESTIMATORS = [
     (of.KMeans(), SEEDED),
     (of.KMeans(standardize=True, init="random", categorical="onehot", on_missing="mean"), SEEDED),
@@ -77,16 +75,19 @@ def test_check_estimator(plain_device, estimator, exemptions):
 @pytest.mark.parametrize(
     ("peer", "absent"),
     [
-        (sklearn.cluster.KMeans, {"algorithm", "copy_x"}),
+        (sklearn.cluster.KMeans, set()),
         (sklearn.ensemble.HistGradientBoostingClassifier, {"verbose"}),
         (sklearn.ensemble.HistGradientBoostingRegressor, {"verbose"}),
         (sklearn.decomposition.PCA, set()),
         (sklearn.decomposition.TruncatedSVD, set()),
         (sklearn.linear_model.LinearRegression, set()),
         (sklearn.linear_model.Ridge, set()),
-        (sklearn.mixture.GaussianMixture, {"verbose_interval"}),
+        (sklearn.mixture.GaussianMixture, set()),
         (sklearn.naive_bayes.GaussianNB, set()),
         (sklearn.naive_bayes.MultinomialNB, set()),
+        (sklearn.neighbors.NearestNeighbors, set()),
+        (sklearn.neighbors.KNeighborsClassifier, set()),
+        (sklearn.neighbors.KNeighborsRegressor, set()),
         (sklearn.neural_network.MLPClassifier, set()),
         (sklearn.neural_network.MLPRegressor, set()),
         (sklearn.tree.DecisionTreeClassifier, set()),

@@ -9,6 +9,7 @@ import sklearn.neighbors
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.cluster import DBSCAN
+from sklearn.metrics.pairwise import haversine_distances
 
 import orefold as of
 from oracles import TECHNIQUES, blobs, documents
@@ -21,6 +22,8 @@ METRICS = {
     "cubes": ({"p": 3}, lambda a, b: cdist(a, b, "minkowski", p=3)),
     "p=1.5": ({"p": 1.5}, lambda a, b: cdist(a, b, "minkowski", p=1.5)),
     "p=0.5": ({"p": 0.5}, lambda a, b: cdist(a, b, "minkowski", p=0.5)),
+    "sqeuclidean": ({"metric": "sqeuclidean"}, lambda a, b: cdist(a, b, "sqeuclidean")),
+    "canberra": ({"metric": "canberra"}, lambda a, b: cdist(a, b, "canberra")),
     "cosine": ({"metric": "cosine"}, lambda a, b: cdist(a, b, "cosine")),
     "inner_product": ({"metric": "inner_product"}, lambda a, b: -(a.astype(float) @ b.T)),
 }
@@ -82,6 +85,44 @@ def test_sparse_rows_give_the_bits_of_their_dense_form(device, metric, length, d
     ours, theirs = (model.radius_neighbors_graph(queries, radius, "distance") for model in (sparse, dense))
     for part in ("indptr", "indices", "data"):
         assert_array_equal(getattr(ours, part), getattr(theirs, part))
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("metric", ["hamming", "jaccard", "dice", "rogerstanimoto", "russellrao", "sokalsneath"])
+def test_metrics_of_booleans(device, metric, form):
+    random = np.random.default_rng(0)
+    rows = (random.random((300, 13)) < 0.3) * random.integers(1, 3, (300, 13))
+    rows = rows[rows.any(axis=1)]
+    distances = cdist(*[rows if metric == "hamming" else rows > 0] * 2, metric).round(12)
+    np.fill_diagonal(distances, np.inf)
+    model = of.NearestNeighbors(5, metric=metric, device=device).fit(form(rows))
+    assert_array_equal(model.kneighbors()[1], distances.argsort(axis=1, kind="stable")[:, :5])
+    radius = np.quantile(distances, 0.05) + 1e-9
+    assert_lists(model.radius_neighbors(radius=radius), distances, radius, False)
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize(
+    ("metric", "params"),
+    [
+        ("seuclidean", {"V": np.array([1, 9, 0.1])}),
+        *(("minkowski", {"p": p, "w": [2, 0, 0.5]}) for p in (1, 2, 3, np.inf)),
+    ],
+)
+def test_weighted_columns(metric, params, form, tmp_path):
+    rows, queries = np.split(blobs(320, 3, 2, np.float64), [300])
+    of.NearestNeighbors(4, metric=metric, p=None, metric_params=params).fit(form(rows)).save(tmp_path / "model.ofm")
+    found = of.load(tmp_path / "model.ofm").kneighbors(form(queries))[0]
+    assert_allclose(found, np.sort(cdist(queries, rows, metric, **params))[:, :4], rtol=1e-11)
+
+
+def test_distances_on_the_globe(device):
+    places = np.random.default_rng(0).uniform([-1.57, -3.14], [1.57, 3.14], (600, 2))
+    model = of.NearestNeighbors(metric="haversine", device=device).fit(places[20:])
+    for radius in (0.2, 3.1):
+        assert_lists(
+            model.radius_neighbors(places[:20], radius), haversine_distances(places[:20], places[20:]), radius, False
+        )
 
 
 def test_sparse_votes_and_means_are_scikit_learns(device):
@@ -153,8 +194,10 @@ def test_a_graph_feeds_dbscan(device):
         (lambda rows: of.NearestNeighbors().fit(rows).radius_neighbors(radius=np.nan), "radius must be a number"),
         (lambda rows: of.NearestNeighbors().fit(rows).radius_neighbors(radius=[1, 2]), "there are 20 queries"),
         (lambda rows: of.NearestNeighbors(p=90).fit(rows * 1e6).kneighbors(), "overflow"),
-        (lambda rows: of.NearestNeighbors(metric_params={"w": [1, 2]}).fit(rows), "not 'w'"),
-        (lambda rows: of.NearestNeighbors(metric="haversine").fit(rows), "'metric' parameter"),
+        (lambda rows: of.NearestNeighbors(metric_params={"w": [1, 2, 3]}).fit(rows), "3 weights"),
+        (lambda rows: of.NearestNeighbors(metric="yule").fit(rows), "'metric' parameter"),
+        (lambda rows: of.NearestNeighbors(metric="haversine").fit(rows[:, :1]), "latitude and longitude"),
+        (lambda rows: of.NearestNeighbors(metric="seuclidean").fit(rows), "needs 'V'"),
         (
             lambda rows: of.NearestNeighbors(standardize=True).fit(scipy.sparse.csr_array(rows)),
             "make sparse rows dense",

@@ -89,10 +89,11 @@ def test_bad_targets(y, words):
 
 TABLE = {"x": [0, 1, None, 10, 11], "shop": list("aabbb")}
 ENCODING = {"standardize": True, "categorical": "onehot", "on_missing": "drop"}
+EUCLIDEAN = {"metric": "euclidean", **ENCODING}
 SAVED = {
     "nearest-neighbors": lambda: of.NearestNeighbors(2, metric="cosine", **ENCODING).fit(TABLE),
-    "kneighbors-classifier": lambda: of.KNeighborsClassifier(3, **ENCODING).fit(TABLE, list("uuvvw")),
-    "kneighbors-regressor": lambda: of.KNeighborsRegressor(2, weights="distance", **ENCODING).fit(TABLE, range(5)),
+    "kneighbors-classifier": lambda: of.KNeighborsClassifier(3, **EUCLIDEAN).fit(TABLE, list("uuvvw")),
+    "kneighbors-regressor": lambda: of.KNeighborsRegressor(2, weights="distance", **EUCLIDEAN).fit(TABLE, range(5)),
 }
 
 

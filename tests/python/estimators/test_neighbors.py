@@ -285,7 +285,7 @@ def test_tables_are_encoded_and_matched_by_name(plain_device):
         (lambda model: model.kneighbors([[1], [np.inf]]), "infinity at row 1"),
         (lambda model: model.kneighbors_graph(mode="other"), "mode must be"),
         (lambda model: model.fit([[np.nan]]), "missing value"),
-        (lambda model: model.set_params(metric="manhattan").fit([[0]]), "'metric' parameter"),
+        (lambda model: model.set_params(metric="yule").fit([[0]]), "'metric' parameter"),
         (lambda model: of.NearestNeighbors().kneighbors(), "not fitted"),
     ],
 )

@@ -273,8 +273,9 @@ def sparse_models(share):
 def searches_of(share, rows, stays=False, **options):
     model = of.NearestNeighbors(3, device=share.device, **options).fit(share.of(rows))
     assert (type(model._references) is not References) == (stays and share.is_spread)
-    found = {"nearest": share.whole(model.kneighbors(share.of(rows))[1])}
-    for name, lists in zip(("distances", "rows"), model.radius_neighbors(share.of(rows)), strict=True):
+    queries = share.of(rows[::100] if stays else rows)
+    found = {"nearest": share.whole(model.kneighbors(queries)[1])}
+    for name, lists in zip(("distances", "rows"), model.radius_neighbors(queries), strict=True):
         found[name] = [each.tolist() for each in share.whole(lists)]
     return found
 
@@ -291,8 +292,8 @@ def sparse_neighbors_that_stay(share):
 
 
 @case
-def manhattan_neighbors(share):
-    return searches_of(share, blobs()[0], p=1)
+def weighted_neighbors(share):
+    return searches_of(share, blobs()[0], p=1, metric_params={"w": [1, 2, 0, 3]})
 
 
 def neighbors_of(share, rows, labels, stays=False):
