@@ -20,7 +20,7 @@ def model_facts(model: Any) -> dict[str, Any]:
     names = model._column_names()
     facts = {"estimator": type(model).__name__, "columns": names, "derived": dict(model._expressions.derive)}
     if is_classifier(model):
-        facts |= {"task": "classify", "classes": model.classes_.tolist()}
+        facts |= {"task": "classify", "classes": _plain(model.classes_)}  # Several outputs have a list each.
     if is_regressor(model):
         facts |= {"task": "regress", "quantiles": quantiles_of(model)}
     if hasattr(model, "n_iter_"):
@@ -54,7 +54,7 @@ def show_model(model: Any) -> None:
         show_boosting(model)
     if isinstance(model, RandomForest):
         show_forest(model)
-    if isinstance(model, DecisionTree):
+    if isinstance(model, DecisionTree) and model.n_outputs_ == 1:
         show_rules(model)
     if hasattr(model, "coef_"):
         show_coefficients(model)

@@ -58,7 +58,7 @@ class RandomForestClassifier(RandomForest, CartClassifier):
         Each node searches so many columns, drawn at random, and draws more if those have no split. A float is a share.
     class_weight : dict, list of dicts, "balanced" or "balanced_subsample", optional
         It multiplies `sample_weight`, and a list has a dict for each output. The last gives equal weights to the
-        classes that each tree has drawn, and needs one output.
+        classes that each tree has drawn.
     {shared}
     classes_, n_classes_
     oob_score_ : float

@@ -38,8 +38,8 @@ ForestPlan plan_of(Dataset& data, const Options& options) {
   ForestPlan plan{
       trees, tree::Quantiser::of(data, trees), {columns, static_cast<std::int32_t>(trees.max_features), true}};
   if (options.balances_samples) {
-    if (!data.is_labelled() || !options.bootstrap)
-      throw InputError("class_weight='balanced_subsample' needs a bootstrap, and one output of classes.");
+    if (plan.quantiser.has_targets || !options.bootstrap)
+      throw InputError("class_weight='balanced_subsample' needs classes and a bootstrap.");
     plan.quantiser.balances_samples = true;
     plan.quantiser.is_basic = false;
   }

@@ -34,8 +34,11 @@ void descend(const FlatTreeView& flat_tree, const T* values, Index count, Index 
 
 std::vector<std::int32_t> leaves_of(const FlatTreeView& flat_tree, const Block& block) {
   std::vector<std::int32_t> leaves(block.rows);
-  for (Index row = 0; row < block.rows && is_sparse(block); ++row) leaves[row] = flat_tree.leaf_of(block, row);
-  if (!is_sparse(block)) block.visit([&](const auto* values) { descend(flat_tree, values, block.rows, block.columns, leaves.data()); });
+  if (is_sparse(block)) {
+    for (Index row = 0; row < block.rows; ++row) leaves[row] = flat_tree.leaf_of(block, row);
+  } else {
+    block.visit([&](const auto* values) { descend(flat_tree, values, block.rows, block.columns, leaves.data()); });
+  }
   return leaves;
 }
 

@@ -24,7 +24,8 @@ GrowingTree::GrowingTree(Context& context, const Options& options, const ColumnS
   params_.columns = columns;
   params_.outputs = root.outputs;
   const Totals totals = root.totals.empty() ? Totals(3) : root.totals;
-  if (root.class_rows.empty()) params_.mean_weights.assign(totals.size() - 1, weight / static_cast<double>(root.rows()));
+  if (root.class_rows.empty())
+    params_.mean_weights.assign(totals.size() - 1, weight / static_cast<double>(root.rows()));
   for (Index label = 0; label + 1 < std::ssize(totals) && !root.class_rows.empty(); ++label) {
     params_.mean_weights.push_back(static_cast<double>(root.totals[label]) /
                                    std::max(static_cast<double>(root.class_rows[label]), 1.0));
@@ -79,7 +80,7 @@ void GrowingTree::constrain_children(Node& node, std::int32_t column) const {
   NodeDetails& left = *node.left->details;
   NodeDetails& right = *node.right->details;
   const TargetRange allowed = left.allowed = right.allowed = node.details->allowed;
-  if (const int direction = options_.monotonic[column]; direction != 0) {
+  if (const std::int8_t direction = options_.monotonic[column]; direction != 0) {
     const double middle = left.values[0] / 2 + right.values[0] / 2;
     (direction > 0 ? left : right).allowed.high = (direction > 0 ? right : left).allowed.low =
         std::clamp(has_targets() ? middle : shortened(middle), allowed.low, allowed.high);
@@ -100,7 +101,8 @@ double GrowingTree::gain_tolerance(const Node& node) const {
 
 bool GrowingTree::may_split(const Node& node) const {
   const Weight weight = weight_of(node.totals);
-  const bool is_mixed = node.details ? node.cost > 0 : *std::max_element(node.totals.begin(), node.totals.end() - 1) < weight;
+  const bool is_mixed =
+      node.details ? node.cost > 0 : *std::max_element(node.totals.begin(), node.totals.end() - 1) < weight;
   const bool has_enough = node.rows() >= options_.min_samples_split && node.rows() / 2 >= params_.min_rows &&
                           weight / 2 >= params_.min_weight;
   const bool may_gain = node.cost + gain_tolerance(node) >= min_gain_ &&
@@ -109,7 +111,7 @@ bool GrowingTree::may_split(const Node& node) const {
 }
 
 bool GrowingTree::split(Node& node, SplitCondition condition, Totals left, bool has_missing, int worker,
- std::span<NodeSummary> summaries) {
+                        std::span<NodeSummary> summaries) {
   Totals right(left.size());
   std::ranges::transform(node.totals, left, right.begin(), std::minus{});
   if (!has_missing && condition.codes.empty()) condition.missing_goes_left = weight_of(left) > weight_of(right);

@@ -17,8 +17,9 @@ bool has_right_sizes(const Model& model) {
       model.rows.size(),  model.impurities.size(), model.code_starts.size() - 1, model.saw_missing.size()};
   return nodes > 0 && nodes <= INT32_MAX && model.classes > 0 && model.weights.size() == nodes * model.classes &&
          std::ranges::all_of(sizes, [&](std::size_t size) { return size == nodes; }) &&
-         model.code_starts.front() == 0 && model.code_starts.back() == std::ssize(model.codes) &&
-         model.outputs > 0 && (model.means.empty() ? model.outputs <= model.classes : model.means.size() == nodes * model.outputs && model.classes == 1) &&
+         model.code_starts.front() == 0 && model.code_starts.back() == std::ssize(model.codes) && model.outputs > 0 &&
+         (model.means.empty() ? model.outputs <= model.classes
+                              : model.means.size() == nodes * model.outputs && model.classes == 1) &&
          model.codes.size() <= INT32_MAX && std::ranges::is_sorted(model.code_starts);
 }
 
@@ -69,7 +70,8 @@ void describe(const Node& node, Index number, int exponent, Model& model) {
   if (!model.means.empty()) {
     for (Index output = 0; output < model.outputs; ++output)
       model.means[number * model.outputs + output] = node.details ? node.details->values[output] : node.mean();
-    weights[0] = std::ldexp(static_cast<double>(weight_of(node.totals) / model.outputs), -exponent);
+    const Weight of_each_output = weight_of(node.totals) / model.outputs;
+    weights[0] = std::ldexp(static_cast<double>(of_each_output), -exponent);
     return;
   }
   for (Index label = 0; label < model.classes; ++label)

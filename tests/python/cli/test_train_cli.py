@@ -319,6 +319,16 @@ def test_a_reason_stays_text_and_a_column_without_effect_is_none(orefold, homes)
     assert result[["reason_2", "effect_2"]].isna().all(axis=None)
 
 
+def test_a_tree_of_several_outputs_predicts_and_is_described(orefold, facts):
+    pd.DataFrame({"x": [0, 1]}).to_csv("rows.csv", index=False)
+    of.DecisionTreeClassifier().fit({"x": [0, 1]}, pd.DataFrame({"a": ["no", "yes"], "b": [7, 3]})).save("m.ofm")
+    found = pd.read_csv(io.StringIO(orefold("predict m.ofm rows.csv --scores")[1]))
+    assert found[["label_0", "label_1", "probability_1_7"]].to_numpy().tolist() == [["no", 7, 1], ["yes", 3, 0]]
+    assert facts("info m.ofm")["classes"] == [["no", "yes"], [3, 7]]
+    assert "DecisionTreeClassifier" in orefold("info m.ofm")[1]
+    assert "one output" in orefold("predict m.ofm rows.csv --explain")[2]
+
+
 def test_info_describes_a_saved_model(orefold, facts, homes):
     model = of.HistGradientBoostingClassifier(max_iter=4, class_weight={"no": 2}, interaction_cst=[[0], [1, 2]])
     model.fit(homes[FEATURES], homes.sold).save("m.ofm")

@@ -7,6 +7,7 @@ import scipy.sparse
 import scipy.special
 import scipy.stats
 import sklearn.metrics
+import sklearn.utils
 
 import orefold as of
 from tree_oracle import assert_same_tree, left_sides, random_table
@@ -197,12 +198,15 @@ def test_random_thresholds_are_uniform_and_still_fit_every_row(device):
     assert scipy.stats.kstest(thresholds, scipy.stats.uniform(-1, 4).cdf).pvalue > 0.01
 
 
-def test_each_tree_balances_the_classes_that_it_drew(device):
+@pytest.mark.parametrize("outputs", [1, 2])
+def test_each_tree_balances_the_classes_that_it_drew(device, outputs):
     rows, y = random_table(0, 300, 2)
     y[:15] = 2
-    model = of.RandomForestClassifier(3, class_weight="balanced_subsample", random_state=0, device=device).fit(rows, y)
-    for tree, drawn in zip(model, model.estimators_samples_, strict=True):
-        weights = len(drawn) / 3 / np.bincount(y[drawn])[y[drawn]]
+    y = np.c_[y, rows[:, 1] > 6][:, :outputs]
+    model = of.RandomForestClassifier(3, class_weight="balanced_subsample", random_state=0, device=device)
+    for tree, drawn in zip(model.fit(rows, y.squeeze()), model.estimators_samples_, strict=True):
+        weights = sklearn.utils.compute_sample_weight("balanced", y[drawn])
+        weights /= weights.max() if outputs > 1 else 1
         leaves = tree.apply(rows[drawn])
         np.testing.assert_allclose(tree.tree_.weighted_n_node_samples[leaves], np.bincount(leaves, weights)[leaves])
 
@@ -226,7 +230,6 @@ def test_many_categories_that_matter_split_several_outputs():
         (of.DecisionTreeRegressor(monotonic_cst=[1]), np.eye(3), "several outputs"),
         (of.DecisionTreeClassifier(monotonic_cst=[1]), [0, 1, 2], "two classes, not 3"),
         (of.DecisionTreeClassifier(class_weight={0: 2}), np.eye(3), "a list of 3 dicts"),
-        (of.RandomForestClassifier(class_weight="balanced_subsample"), np.eye(3), "one output"),
     ],
 )
 def test_what_has_no_meaning_is_refused(model, y, message):

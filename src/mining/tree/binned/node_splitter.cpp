@@ -6,17 +6,6 @@
 #include "mining/tree/flat_tree.hpp"
 
 namespace orefold::tree {
-namespace {
-
-/// Gives each class that has rows an equal part of their weight.
-void balance(std::span<SampledRow> rows, const Totals& totals) {
-  const auto classes = std::count_if(totals.begin(), totals.end() - 1, [](Weight weight) { return weight > 0; });
-  const double each = static_cast<double>(weight_of(totals)) / static_cast<double>(classes);
-  for (SampledRow& row : rows)
-    row.weight = std::llround(each * (static_cast<double>(row.weight) / static_cast<double>(totals[row.label])));
-}
-
-}  // namespace
 
 Sample::Sample(Budget& budget, const Quantiser& quantiser, const BinnedRowsView& data)
     : quantiser_(quantiser),
@@ -43,7 +32,7 @@ RootSums Sample::draw(const Bootstrap& bootstrap) {
     sums.totals.back() = count;
   }
   if (quantiser_.is_basic) return sums;
-  if (quantiser_.balances_samples) balance({rows_.data(), rows_.data() + count}, sums.totals);
+  if (quantiser_.balances_samples) balance_classes(quantiser_, drawn(0, count), {rows_.data(), rows_.data() + count});
   sums.totals = sums.summary.emplace(summarise(quantiser_, drawn(0, count))).totals;
   sums.outputs = quantiser_.outputs;
   return sums;

@@ -10,6 +10,15 @@ namespace {
 /// Reading an entry costs 1. Sorting one costs about this much, and so does fetching the start of a column.
 constexpr double cost_of_a_jump = 12;
 
+/// The entries of the row or column so many places ahead are fetched.
+constexpr Index fetched_ahead = 4;
+
+template <class Entry>
+void prefetch_start(std::span<const Entry> entries) {
+  const std::span<const std::byte> bytes = std::as_bytes(entries);
+  for (std::size_t at = 0; at < std::min<std::size_t>(bytes.size(), 512); at += 64) __builtin_prefetch(&bytes[at]);
+}
+
 std::int32_t column_of(EntryRows::RowEntry entry) {
   return static_cast<std::int32_t>(entry >> 32);
 }
@@ -51,6 +60,8 @@ void EntrySearch::search(const GrowingTree& tree, const Node& node, const EntryR
 void EntrySearch::search_by_columns(Index first, Index last) {
   for (Index at = first; at < last; ++at) {
     const auto column = drawn_.empty() ? static_cast<std::int32_t>(at) : drawn_[at - first];
+    if (at + fetched_ahead < last && !drawn_.empty())
+      prefetch_start(entries_->of_column(drawn_[at + fetched_ahead - first]));
     const std::span<const EntryRows::ColumnEntry> own = entries_->of_column(column);
     if (found_.size() <= own.size()) found_.resize(own.size() + 1);
     // No branch depends on whether a row is in the node.
@@ -69,8 +80,9 @@ void EntrySearch::search_by_rows(Index first, Index last, const DrawnRows& rows)
   is_drawn_.resize(entries_->columns());
   for (const std::int32_t column : drawn_) is_drawn_[column] = 1;
   std::size_t count = 0;
-  for (const SampledRow& row : rows.rows) {
-    const std::span<const EntryRows::RowEntry> own = entries_->of_row(row.row);
+  for (Index at = 0; at < rows.size(); ++at) {
+    prefetch_start(entries_->of_row(rows.rows[std::min(at + fetched_ahead, rows.size() - 1)].row));
+    const std::span<const EntryRows::RowEntry> own = entries_->of_row(rows.rows[at].row);
     if (found_.size() <= count + own.size()) found_.resize(2 * (count + own.size()) + 1);
     for (const EntryRows::RowEntry entry : own) {
       const std::int32_t column = column_of(entry);
@@ -81,6 +93,7 @@ void EntrySearch::search_by_rows(Index first, Index last, const DrawnRows& rows)
   for (const std::int32_t column : drawn_) is_drawn_[column] = 0;
   sort_found(count);
   for (std::size_t at = 0; at < count; ++at) {
+    __builtin_prefetch(&(*entries_)[position_of(found_[std::min(at + 16, count - 1)])]);
     const std::int32_t column = column_of(found_[at]);
     keep((*entries_)[position_of(found_[at])], has_bins(column));
     if (at + 1 == count || column_of(found_[at + 1]) != column) sweep(column);

@@ -93,4 +93,24 @@ NodeSummary summarise(const Quantiser& quantiser, const DrawnRows& rows) {
   return quantiser.has_targets ? summarise_targets(quantiser, rows) : summarise_classes(quantiser, rows);
 }
 
+void balance_classes(const Quantiser& quantiser, const DrawnRows& rows, std::span<SampledRow> balanced) {
+  const Totals totals = summarise_classes(quantiser, rows).totals;
+  const auto classes = std::count_if(totals.begin(), totals.end() - 1, [](Weight weight) { return weight > 0; });
+  const double each = static_cast<double>(weight_of(totals)) / static_cast<double>(classes);
+  const auto factor_of = [&](Index at, Index output) {
+    return each / static_cast<double>(totals[static_cast<Index>(rows.target(at, output))]);
+  };
+  std::vector<double> logarithms(rows.outputs > 1 ? rows.size() : 0);
+  double largest = -HUGE_VAL;
+  for (Index at = 0; double& sum : logarithms) {
+    for (Index output = 0; output < rows.outputs; ++output) sum += portable_log(factor_of(at, output));
+    largest = std::max(largest, sum);
+    ++at;
+  }
+  for (Index at = 0; SampledRow& row : balanced) {
+    const double factor = logarithms.empty() ? factor_of(at, 0) : portable_exp(logarithms[at] - largest, -64.0);
+    row.weight = std::max<Weight>(std::llround(static_cast<double>(rows.rows[at++].weight) * factor), 1);
+  }
+}
+
 }  // namespace orefold::tree

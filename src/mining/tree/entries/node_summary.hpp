@@ -23,4 +23,8 @@ struct DrawnRows {
 /// Describes a node of a tree that is not basic, and sets its rows' `uppers`. Their order changes nothing.
 NodeSummary summarise(const Quantiser& quantiser, const DrawnRows& rows);
 
+/// Gives each class that has rows an equal part of their weight, in `balanced`, which may be the rows themselves. With
+/// several outputs, a row's factors are multiplied, and divided by the largest such product.
+void balance_classes(const Quantiser& quantiser, const DrawnRows& rows, std::span<SampledRow> balanced);
+
 }  // namespace orefold::tree
