@@ -76,8 +76,8 @@ def test_check_estimator(plain_device, estimator, exemptions):
     ("peer", "absent"),
     [
         (sklearn.cluster.KMeans, set()),
-        (sklearn.ensemble.HistGradientBoostingClassifier, {"verbose"}),
-        (sklearn.ensemble.HistGradientBoostingRegressor, {"verbose"}),
+        (sklearn.ensemble.HistGradientBoostingClassifier, set()),
+        (sklearn.ensemble.HistGradientBoostingRegressor, set()),
         (sklearn.decomposition.PCA, set()),
         (sklearn.decomposition.TruncatedSVD, set()),
         (sklearn.linear_model.LinearRegression, set()),

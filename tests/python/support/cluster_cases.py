@@ -372,6 +372,30 @@ def regression_tree(share):
 
 
 @case
+def trees_from_entries(share):
+    rows, labels = blobs()
+    sparse = scipy.sparse.csr_matrix(np.where(np.abs(rows) > np.median(np.abs(rows)), rows, 0))
+    targets, options = np.c_[labels, rows[:, 0]], {"max_depth": 4, "random_state": 0, "device": share.device}
+    by_passes = of.DecisionTreeClassifier(**options)
+    by_passes._most_gathered_rows = 200
+    forest = of.RandomForestRegressor(3, **options).fit(share.of(sparse), share.of(targets))
+    medians = of.DecisionTreeRegressor(criterion="absolute_error", **options).fit(share.of(rows), share.of(targets))
+    return {
+        "by passes": by_passes.fit(share.of(sparse), share.of(labels)).tree_.threshold,
+        "forest": share.whole(forest.predict(share.of(sparse))),
+        "medians": medians.tree_.value,
+    }
+
+
+@case
+def boosting_with_validation_rows(share):
+    rows, labels = blobs()
+    model = of.HistGradientBoostingClassifier(max_iter=6, max_depth=2, n_iter_no_change=2, device=share.device)
+    model.fit(share.of(rows), share.of(labels), X_val=share.of(rows[::-1]), y_val=share.of(labels))
+    return fitted(model, "n_iter_", "train_score_", "validation_score_")
+
+
+@case
 def forests(share):
     data, options = share.of(people()), {"max_depth": 4, "random_state": 0, "device": share.device}
     classifier = of.RandomForestClassifier(25, oob_score=True, **options).fit(data, "kind")
