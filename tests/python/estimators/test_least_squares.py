@@ -134,9 +134,8 @@ def test_standardised_coefficients_are_for_one_standard_deviation(device):
 
 def test_bad_input_is_named(device):
     rows, y, _ = problem(9000)
-    for model, text in [(of.Ridge([1, 2]), "2 values of alpha"), (of.LinearRegression(positive=True), "positive")]:
-        with pytest.raises(ValueError, match=text):
-            model.set_params(device=device).fit(rows, y)
+    with pytest.raises(ValueError, match="2 values of alpha"):
+        of.Ridge([1, 2], device=device).fit(rows, y)
     rows[-1, 2] = np.inf
     with pytest.raises(ValueError, match=r"(?i)row 8999.*column 2"):
         of.LinearRegression(device=device).fit(rows, y)

@@ -90,10 +90,14 @@ def names_in(code, module, seen):
 
 
 def is_private(name, module):
-    """The helpers of the test file, of scikit-learn's utilities and of pytest say nothing about an estimator."""
+    """The helpers of the test file, of scikit-learn's utilities and of pytest say nothing about an estimator.
+
+    A name is also private if only a private module has it.
+    """
     home = getattr(getattr(module, name, None), "__module__", None) or ""
     is_helper = home == module.__name__ or home.startswith("sklearn.utils") or hasattr(rewrite, name)
-    return name.startswith("_") and not name.endswith("__") and not is_helper
+    is_hidden = home.startswith("sklearn.") and not hasattr(sys.modules[home.partition("._")[0]], name)
+    return not is_helper and (is_hidden or (name.startswith("_") and not name.endswith("__")))
 
 
 def estimators_in(value):
