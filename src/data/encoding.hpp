@@ -24,6 +24,8 @@ struct Encoding {
   std::vector<double> fill{};  ///< These values replace NaN, before standardising.
   bool drops = false;          ///< If true, a row with a NaN takes no part. See Block::dropped.
   BinEdges bins{};             ///< If there are edges, the last step is to bin each feature, in place of `unit_length`.
+  /// If there are any, sparse rows have only these columns, which include all that they use.
+  std::vector<std::int32_t> kept_columns{};
 
   bool is_identity() const { return keeps_values() && !widens; }
   bool keeps_values() const {
@@ -47,6 +49,7 @@ struct Encoding {
     visit("fill", self.fill);
     visit("drops", self.drops);
     visit("bins", self.bins);
+    visit("kept_columns", self.kept_columns);
   }
 };
 

@@ -19,7 +19,7 @@ bool needs_conversion(const EntryArrays& arrays) {
 /// and converted values must stay in the core's cache.
 Index most_piece_entries(const EntryArrays& arrays) {
   if (arrays.starts.is_on_disk() || arrays.indices.is_on_disk()) return Index{1} << 16;
-  return needs_conversion(arrays) ? Index{1} << 12 : 0;
+  return needs_conversion(arrays) || arrays.positions != nullptr ? Index{1} << 12 : 0;
 }
 
 template <class T>
@@ -42,15 +42,29 @@ Entries piece_of(const EntryArrays& arrays, const Index* starts, Index rows, Bud
   } else if (arrays.values) {
     values = static_cast<const double*>(arrays.values->data) + origin;
   }
-  return {starts, in_memory(arrays.indices, origin, count, budget, scratch.indices), rows, values, origin, count};
+  if (arrays.positions == nullptr)
+    return {starts, in_memory(arrays.indices, origin, count, budget, scratch.indices), rows, values, origin, count};
+  arrays.read_indices(origin, count, scratch.indices.reuse(budget, count, entries_purpose));
+  return {starts, scratch.indices.data(), rows, values, origin, count};
 }
 
 }  // namespace
+
+std::vector<std::int32_t> positions_of(std::span<const std::int32_t> columns, Index width) {
+  std::vector<std::int32_t> positions(width);
+  for (std::int32_t position = 0; const std::int32_t column : columns) positions[column] = position++;
+  return positions;
+}
 
 Index EntryArrays::start_of(Index row) const {
   Index start = 0;
   starts.read(row, 1, &start);
   return start;
+}
+
+void EntryArrays::read_indices(Index first_entry, Index count, std::int32_t* out) const {
+  indices.read(first_entry, count, out);
+  for (Index at = 0; at < count && positions != nullptr; ++at) out[at] = positions[out[at]];
 }
 
 void EntryArrays::read_values(Index first_entry, Index count, double* out) const {

@@ -49,7 +49,7 @@ DeviceEntries send_entries(Shard& shard, const EntryArrays& arrays, Index first_
   const Index origin = arrays.start_of(first_row);
   const Index count = arrays.entries_of(first_row, rows);
   const auto starts = [&](Index first, Index size, Index* out) { arrays.starts.read(first, size, out); };
-  const auto indices = [&](Index first, Index size, std::int32_t* out) { arrays.indices.read(first, size, out); };
+  const auto indices = [&](Index first, Index size, std::int32_t* out) { arrays.read_indices(first, size, out); };
   const auto values = [&](Index first, Index size, double* out) { arrays.read_values(first, size, out); };
   DeviceEntries sent{first_row, origin, upload_range<Index>(shard, first_row, rows + 1, starts),
                      upload_range<std::int32_t>(shard, origin, count, indices),

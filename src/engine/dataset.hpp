@@ -82,9 +82,13 @@ class Dataset {
   FeatureLayout layout() const { return encoding_.bins.empty() ? schema_.layout : FeatureLayout::binned; }
   bool is_sparse() const { return layout() == FeatureLayout::sparse; }
 
-  /// These return the number of features of dense, binned or sparse rows, after and before encoding.
-  Index width() const { return is_sparse() ? schema_.sparse_width : columns(); }
-  Index raw_width() const { return is_sparse() ? schema_.sparse_width : raw_columns(); }
+  /// These return the number of features of dense, binned or sparse rows, after and before encoding. Neither
+  /// counts the sparse columns that are not kept.
+  Index width() const { return is_sparse() ? raw_width() : columns(); }
+  Index raw_width() const {
+    if (!encoding_.kept_columns.empty()) return std::ssize(encoding_.kept_columns);
+    return is_sparse() ? schema_.sparse_width : raw_columns();
+  }
 
   /// Returns the type that results are rounded to: float32 for float32 data, otherwise float64.
   Scalar precision() const { return Encoding{}.output_type(schema_.type); }

@@ -23,6 +23,7 @@ std::optional<EntryArrays> Shard::entry_arrays() const {
   if (source_->entries() == nullptr) return std::nullopt;
   EntryArrays arrays = *source_->entries();
   arrays.unit_length = encoding().unit_length;
+  arrays.positions = host_arrays(positions_);
   return arrays;
 }
 

@@ -76,6 +76,8 @@ class Shard : public Dataset {
   void encoding_changed() override {
     forget_row_state();
     drop_caches();
+    positions_ =
+        positions_of(encoding().kept_columns, encoding().kept_columns.empty() ? 0 : source_->schema().sparse_width);
   }
 
   Source& source() const { return *source_; }
@@ -94,6 +96,7 @@ class Shard : public Dataset {
   std::shared_ptr<Source> source_;
   Index first_row_;
   Place place_;
+  std::vector<std::int32_t> positions_;  // These are of the sparse columns among those that are kept.
   std::map<std::type_index, std::shared_ptr<void>> caches_;
   std::map<std::string, RowState, std::less<>> row_states_;
 };

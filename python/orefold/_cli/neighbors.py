@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 import sys
 import time
 from collections.abc import Iterator
@@ -53,7 +54,8 @@ def neighbors(
     """Find the exact nearest rows of files to each query, or all the rows within a radius.
 
     The result has a line for each neighbour: query, rank, row and distance. Queries and rows count from 0, and ranks
-    from 1. Without --queries, a row is not its own neighbour. --keep copies columns of the queries.
+    from 1. Without --queries, a row is not its own neighbour. --keep copies columns of the queries, and with --radius
+    also those of the rows that are found, as row_NAME.
     """
     import numpy as np
     import pyarrow as pa
@@ -78,6 +80,10 @@ def neighbors(
         kept = kept_columns(
             asked or source, options.split_names(keep), options.is_csv(output, running.as_json), _COLUMNS
         )
+        found_columns = None
+        if radius is not None:
+            shared = [name for name in options.split_names(keep) or () if name == "*" or name in source._rows.columns]
+            found_columns = kept_columns(source, shared, options.is_csv(output, running.as_json), ()) if asked else kept
         started = time.perf_counter()
         model.fit(source)
         if k is None:
@@ -95,21 +101,25 @@ def neighbors(
         radius_report(counts, radius, model.n_samples_fit_).write(report, files)
     elif report:
         neighbors_report(distances, model.n_samples_fit_).write(report, files)
-    schema = next(_batches(counts, distances, rows, kept)).schema
+    batches = functools.partial(_batches, counts, distances, rows, kept, found_columns)
+    schema = next(batches()).schema
     if output:
-        results.write_batches(output, schema, rows.size, _batches(counts, distances, rows, kept))
+        results.write_batches(output, schema, rows.size, batches())
         running.note(f"Wrote {counted(rows.size, 'row')} to {output}.")
     if not (output or running.as_json) and sys.stdout.isatty() and rows.size <= _TERMINAL_ROWS:
-        results.show_table(pa.Table.from_batches(_batches(counts, distances, rows, kept)))
+        results.show_table(pa.Table.from_batches(batches()))
     elif running.as_json or not output:
-        results.print_batches(schema, _batches(counts, distances, rows, kept), running.as_json)
+        results.print_batches(schema, batches(), running.as_json)
 
 
-def _batches(counts: Any, distances: Any, rows: Any, kept: "BatchFile | None") -> Iterator["pa.RecordBatch"]:
+def _batches(
+    counts: Any, distances: Any, rows: Any, kept: "BatchFile | None", found_columns: "BatchFile | None"
+) -> Iterator["pa.RecordBatch"]:
     """Yields a row for each neighbour of each query. A dropped query has nulls. There is at least one batch."""
     import numpy as np
     import pyarrow as pa
 
+    references = found_columns and pa.Table.from_batches(map(found_columns.__getitem__, range(len(found_columns))))
     starts, first_query = np.append(0, np.cumsum(counts)), 0
     for queries in [None] if kept is None else map(kept.__getitem__, range(len(kept))):
         end_query = len(counts) if queries is None else first_query + len(queries)
@@ -124,5 +134,10 @@ def _batches(counts: Any, distances: Any, rows: Any, kept: "BatchFile | None") -
                 if queries is None
                 else zip(queries.schema.names, queries.take(query - first_query).columns, strict=True)
             )
-            yield pa.record_batch(dict([*copied, *zip(_COLUMNS, own, strict=True)]))
+            columns = dict([*copied, *zip(_COLUMNS, own, strict=True)])
+            for name in references.column_names if references else ():
+                if (new_name := f"row_{name}") in columns:
+                    raise InputError(f"--keep would write two columns named {new_name!r}. Leave one of them out.")
+                columns[new_name] = references[name].take(found).combine_chunks()
+            yield pa.record_batch(columns)
         first_query = end_query

@@ -130,6 +130,7 @@ class _InMemoryTable(Source):
         if isinstance(column, Mapping | Set | Iterator | str | bytes):  # pyarrow would take its keys or its letters.
             advice = " With pandas, give the table itself." if isinstance(column, Mapping) else ""
             raise InputError(f"Column {name!r} is a {type(column).__name__}, not a list or an array.{advice}")
+        column = column.sparse.to_dense() if hasattr(column, "iloc") and hasattr(column, "sparse") else column
         dtype = getattr(column, "dtype", None)
         is_numpy = isinstance(dtype, np.dtype) and dtype.kind in "biuf" and not np.ma.isMaskedArray(column)
         if is_numpy and np.ndim(column) == 1 and is_readable_in_place(values := np.asarray(column)):

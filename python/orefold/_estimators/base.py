@@ -56,6 +56,11 @@ class Estimator(BaseEstimator):
         tags.input_tags.sparse = self._takes_sparse
         return tags
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        # shap clears the names of its copy of a model, but categories are kept by the names of their columns.
+        if not (name == "feature_names_in_" and value is None and getattr(self, "categories_", None)):
+            super().__setattr__(name, value)
+
     def save(self, path: PathLike) -> None:
         """Write the fitted model to a file that `orefold.load` reads on any device, in this and later releases."""
         self._require_fitted()

@@ -165,7 +165,7 @@ class BoostedTrees(Estimator):
         trees, outputs = self._tree_lists(), np.eye(len(self._baseline))
         return {
             "trees": [
-                shap_tree(lists, np.outer(lists["means"], outputs[number % len(outputs)]))
+                shap_tree(self, lists, np.outer(lists["means"], outputs[number % len(outputs)]))
                 for number, (lists, _) in enumerate(trees)
             ],
             "base_offset": self._baseline.copy() if len(outputs) > 1 else self._baseline[0],

@@ -145,7 +145,7 @@ class CartModel(Estimator):
         self._require_fitted()
         trees, is_classifier = self._tree_lists(), hasattr(self, "classes_")
         return {
-            "trees": [shap_tree(lists, self._node_values(lists) / len(trees)) for lists in trees],
+            "trees": [shap_tree(self, lists, self._node_values(lists) / len(trees)) for lists in trees],
             "tree_output": "probability" if is_classifier else "raw_value",
             "objective": "binary_crossentropy" if is_classifier else "squared_error",
         }

@@ -52,7 +52,7 @@ class LogisticRegression(Classifier, LinearEstimator):
     alpha : float, default=1.0
         The strength of the penalty. With 0 there is none.
     C : float, optional
-        If given, `1 / C` takes the place of `alpha`.
+        If given, `1 / C` takes the place of `alpha`, which must be left as it is.
     l1_ratio : float, default=0.0
         With 0 the penalty is L2, and with 1 it is L1, which sets some coefficients to zero.
     tol : float, default=1e-4
@@ -247,6 +247,8 @@ class LogisticRegression(Classifier, LinearEstimator):
         return self._model_with(self.coef_, self.intercept_)
 
     def _options(self, rows: Rows, labels: Labels) -> _core.LogisticOptions:
+        if self.C is not None and self.alpha != 1:
+            raise InputError(f"Give C or alpha, but not both: C={self.C} stands for alpha={1 / self.C:g}.")
         options = _core.LogisticOptions()
         options.classes, options.fit_intercept = len(labels.classes), bool(self.fit_intercept)
         options.alpha, options.l1_ratio = float(self.alpha if self.C is None else 1 / self.C), float(self.l1_ratio)

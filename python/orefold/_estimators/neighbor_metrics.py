@@ -96,6 +96,11 @@ def _for_columns(params: Mapping[str, Any], name: str, may_be_zero: bool) -> lis
 
 def _on_the_sphere(angles: NDArray[Any]) -> NDArray[np.float64]:
     latitude, longitude = angles.astype(np.float64).T
+    if (beyond := abs(latitude) > math.pi / 2 + 1e-6).any():
+        raise InputError(
+            f"The haversine metric takes latitude and longitude in radians, and {latitude[beyond][0]:g} is no such "
+            "latitude. Convert degrees with np.radians, or with --derive 'lat=radians(lat)'."
+        )
     return np.column_stack(
         [np.cos(latitude) * np.cos(longitude), np.cos(latitude) * np.sin(longitude), np.sin(latitude)]
     )

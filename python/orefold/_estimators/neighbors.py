@@ -145,6 +145,8 @@ class _Neighbors(NumericEstimator):
 
     def _keep_references(self, rows: Rows, attributes: dict[str, Any]) -> Self:
         metric = Metric.of(self.metric, self.p, self.metric_params)
+        if metric.name == "haversine" and self.standardize:
+            raise InputError("The haversine metric needs the angles as they are. Give standardize=False.")
         if metric.name == "inner_product" and getattr(self, "weights", None) == "distance":
             raise InputError("weights='distance' needs a distance, and an inner product is not one.")
         plain, encoded = encode(rows, self.device, metric, self._feature_options(rows))

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,15 +15,52 @@ from orefold._errors import InputError
 TreeLists = Mapping[str, NDArray[Any]]  # These are the engine's arrays for one tree, by name.
 
 _NO_FEATURE = -2
+_SPLIT_LISTS = ("left", "right", "thresholds", "missing_goes_left", "columns", "codes", "code_starts")
 _POINTS_TOGETHER = 64
+
+
+class Splits(NamedTuple):
+    """These are a tree's splits. One on booleans is also given as a threshold, with False on its left."""
+
+    left: NDArray[Any]
+    right: NDArray[Any]
+    thresholds: NDArray[Any]  # A split on any other categories has NaN.
+    missing_goes_left: NDArray[Any]
+    left_categories: dict[int, list[Any]]
+    categorical_column: str | None  # This is the first column with such a split.
+
+    @classmethod
+    def of(cls, owner: Any, lists: TreeLists) -> Self:
+        left, right, thresholds, missing_goes_left, columns, codes, starts = (
+            lists[name].copy() for name in _SPLIT_LISTS
+        )
+        names = owner._column_names() if len(codes) else []
+        left_categories, categorical_column = {}, None
+        for node in np.flatnonzero(np.diff(starts)).tolist():
+            values = owner.categories_[name := names[columns[node]]]
+            own = [values[code] for code in codes[starts[node] : starts[node + 1]]]
+            if not isinstance(values[0], bool | np.bool_):
+                thresholds[node], categorical_column = np.nan, categorical_column or name
+            elif len(own) == len(values):
+                thresholds[node] = np.inf
+            else:
+                if own[0]:
+                    left[node], right[node], missing_goes_left[node] = (
+                        right[node],
+                        left[node],
+                        not missing_goes_left[node],
+                    )
+                thresholds[node], own = 0.5, [False]
+            left_categories[node] = own
+        return cls(left, right, thresholds, missing_goes_left, left_categories, categorical_column)
 
 
 class TreeArrays(Bunch):
     """This has the arrays and the methods of scikit-learn's `tree_`, and `left_categories`."""
 
     def __init__(self, owner: Any, model: _core.TreeModel) -> None:
-        columns, codes, starts = model.columns, model.codes, model.code_starts
-        categories = [owner.categories_.get(name, []) for name in owner._column_names()] if len(codes) else []
+        columns = model.columns
+        splits = Splits.of(owner, {name: getattr(model, name) for name in _SPLIT_LISTS})
         weights = model.weights.reshape(-1, model.classes)
         class_counts = np.ones(model.outputs, np.intp) if len(model.means) else np.array(owner._class_counts(), np.intp)
         shares = [part / part.sum(axis=1, keepdims=True) for part in _by_output(weights, model, class_counts)]
@@ -38,30 +75,27 @@ class TreeArrays(Bunch):
             n_features=owner.n_features_in_,
             n_classes=class_counts,
             max_n_classes=int(class_counts.max()),
-            children_left=model.left,
-            children_right=model.right,
+            children_left=splits.left,
+            children_right=splits.right,
             feature=np.where(columns < 0, _NO_FEATURE, columns),
-            threshold=np.where(columns < 0, _NO_FEATURE, np.where(np.diff(starts) > 0, np.nan, model.thresholds)),
-            missing_go_to_left=model.missing_goes_left,
-            left_categories={
-                node: [categories[columns[node]][code] for code in codes[starts[node] : starts[node + 1]]]
-                for node in np.flatnonzero(np.diff(starts)).tolist()
-            },
+            threshold=np.where(columns < 0, _NO_FEATURE, splits.thresholds),
+            missing_go_to_left=splits.missing_goes_left,
+            left_categories=splits.left_categories,
             value=model.means.reshape(value.shape) if len(model.means) else value,
             impurity=model.impurities,
             n_node_samples=model.rows,
             weighted_n_node_samples=weights[:, : class_counts[0]].sum(axis=1),
         )
-        if not len(codes):
+        if not splits.categorical_column:
             self.n_outputs = model.outputs
-        self.__dict__["_owner"] = owner  # It is not one of the items.
+        self.__dict__.update(_owner=owner, _categorical_column=splits.categorical_column)  # These are not items.
 
     def __missing__(self, name: str) -> Any:
         """Stops the tools that would misread this tree. Each of scikit-learn's exporters asks for `n_outputs`."""
         if name == "n_outputs":
             raise InputError(
-                "This tree splits on categories, which scikit-learn's exporters cannot show, so its tree_ has no "
-                "n_outputs. Use the model's own export_text, export_graphviz and n_outputs_."
+                f"This tree splits on categories of {self._categorical_column!r}, which scikit-learn's exporters "
+                "cannot show, so its tree_ has no n_outputs. Use the model's own export_text and export_graphviz."
             )
         if name == "children_default":
             raise InputError("shap would round the rows to float32. Use shap.TreeExplainer(model.to_shap()).")
@@ -128,19 +162,20 @@ def partial_dependence(tree: TreeArrays, grid: NDArray[np.float64], columns: Seq
     return found.T
 
 
-def shap_tree(lists: TreeLists, values: NDArray[np.float64]) -> dict[str, NDArray[Any]]:
+def shap_tree(owner: Any, lists: TreeLists, values: NDArray[np.float64]) -> dict[str, NDArray[Any]]:
     """Returns one tree of shap's own format, in which the nodes have these values, as [node][output]."""
-    if len(lists["codes"]):
+    splits = Splits.of(owner, lists)
+    if splits.categorical_column:
         raise InputError(
-            "This model splits on categories, which shap's format for trees cannot hold. Its own shap_values gives "
-            "the exact values."
+            f"This model splits on categories of {splits.categorical_column!r}, which shap's format for trees cannot "
+            "hold. Its own shap_values gives the exact values."
         )
     return {
-        "children_left": lists["left"],
-        "children_right": lists["right"],
-        "children_default": np.where(lists["missing_goes_left"], lists["left"], lists["right"]),
+        "children_left": splits.left,
+        "children_right": splits.right,
+        "children_default": np.where(splits.missing_goes_left, splits.left, splits.right),
         "features": lists["columns"],
-        "thresholds": lists["thresholds"].copy(),
+        "thresholds": splits.thresholds,
         "values": values,
         "node_sample_weight": lists["weights"].reshape(len(values), -1).sum(axis=1),
     }

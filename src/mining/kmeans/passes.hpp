@@ -63,13 +63,6 @@ struct SparseLloydPass {
   }
 };
 
-/// Returns the position in `columns` of each column that is among them.
-inline std::vector<std::int32_t> positions_of(std::span<const std::int32_t> columns, Index width) {
-  std::vector<std::int32_t> positions(width);
-  for (std::int32_t position = 0; const std::int32_t column : columns) positions[column] = position++;
-  return positions;
-}
-
 /// Maps rows to their labels or scores. With `totals`, it also counts each cluster's rows and sums its inertia.
 struct LabelPass {
   static constexpr auto name = "kmeans.label";

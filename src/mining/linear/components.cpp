@@ -10,6 +10,7 @@
 #include "mining/linear/driver.hpp"
 #include "mining/linear/lanczos.hpp"
 #include "mining/linear/scatter.hpp"
+#include "mining/linear/used_columns.hpp"
 
 namespace orefold::linear {
 namespace {
@@ -118,11 +119,7 @@ class ComponentFinder {
   std::vector<double> mean_;
 };
 
-}  // namespace
-
-Components fit_components(Dataset& data, const ComponentOptions& options) {
-  require_within("The number of iterations", options.iterations, 0, 10'000);
-  require_within("n_oversamples", options.oversamples, 0, INT32_MAX);
+Components find_components(Dataset& data, const ComponentOptions& options) {
   const Index features = feature_count(options.features.categories, data.raw_width());
   require_within("n_components", options.components, 0, features);
   LearntFeatures learnt = learn_features(data, options.features, false);
@@ -145,6 +142,19 @@ Components fit_components(Dataset& data, const ComponentOptions& options) {
   if (iterates) finder.by_iteration(learnt.value_range, width);
   if (!iterates) uses_lanczos ? finder.by_lanczos(learnt.value_range) : finder.by_covariance();
   if (options.centres) found.model.origin = finder.mean();
+  return found;
+}
+
+}  // namespace
+
+Components fit_components(Dataset& data, ComponentOptions options) {
+  require_within("The number of iterations", options.iterations, 0, 10'000);
+  require_within("n_oversamples", options.oversamples, 0, INT32_MAX);
+  const Index width = options.components > 0 ? options.components + options.oversamples : data.raw_width();
+  const UsedColumns used(data, options.features, std::max(2 * width + 2, most_sparse_for_scatter));
+  options.features = used.narrowed(options.features);
+  Components found = find_components(data, options);
+  found.model = used.widened(std::move(found.model));
   return found;
 }
 

@@ -16,7 +16,7 @@ LeastSquaresFit fit_least_squares(Dataset& data, const LeastSquaresOptions& opti
 /// The rows must have labels.
 LogisticFit fit_logistic(Dataset& data, LogisticOptions options);
 
-Components fit_components(Dataset& data, const ComponentOptions& options);
+Components fit_components(Dataset& data, ComponentOptions options);
 
 /// Throws an InputError unless the model's parts fit each other.
 void check(const Model& model);

@@ -8,6 +8,7 @@
 #include "mining/linear/conjugate_gradients.hpp"
 #include "mining/linear/driver.hpp"
 #include "mining/linear/scatter.hpp"
+#include "mining/linear/used_columns.hpp"
 
 namespace orefold::linear {
 namespace {
@@ -132,14 +133,17 @@ LeastSquaresFit fit_least_squares(Dataset& data, const LeastSquaresOptions& opti
   if (options.alpha.size() != 1 && std::ssize(options.alpha) != targets)
     throw InputError(message("There are ", options.alpha.size(), " values of alpha, for ", targets, " targets."));
   const Index features = feature_count(options.features.categories, data.raw_width());
-  const bool iterates = data.is_sparse() && features > most_sparse_for_scatter;
-  const Reservation held = iterates ? Reservation{} : reserve_matrices(data, features + targets);
-  LearntFeatures learnt = learn_features(data, options.features, false);
-  LeastSquaresFit fit{{data.raw_width(), std::move(learnt.features), {}, {}}};
-  if (iterates) {
+  if (data.is_sparse() && features > most_sparse_for_scatter) {
+    const UsedColumns used(data, options.features, most_sparse_for_scatter);
+    LearntFeatures learnt = learn_features(data, used.narrowed(options.features), false);
+    LeastSquaresFit fit{{data.raw_width(), std::move(learnt.features), {}, {}}};
     solve_by_conjugate_gradients(data, learnt.value_range, options, fit);
+    fit.model = used.widened(std::move(fit.model));
     return fit;
   }
+  const Reservation held = reserve_matrices(data, features + targets);
+  LearntFeatures learnt = learn_features(data, options.features, false);
+  LeastSquaresFit fit{{data.raw_width(), std::move(learnt.features), {}, {}}};
   const Scatter scatter = scatter_of(data, targets);
   if (options.fit_intercept) fit.mean.assign(scatter.mean.begin(), scatter.mean.begin() + features);
   const Index together = options.alpha.size() == 1 ? targets : 1;

@@ -13,6 +13,7 @@
 #include "mining/linear/matrices.hpp"
 #include "mining/linear/preconditioner.hpp"
 #include "mining/linear/slopes.hpp"
+#include "mining/linear/used_columns.hpp"
 
 namespace orefold::linear {
 namespace {
@@ -193,6 +194,9 @@ Workload logistic_workload(const LogisticOptions& options) {
 
 LogisticFit fit_logistic(Dataset& data, LogisticOptions options) {
   check_logistic_options(options);
+  const UsedColumns used(data, options.features, most_dense_inputs);
+  options.features = used.narrowed(options.features);
+  options.start_coefficients = used.narrowed(options.start_coefficients);
   const Index parameters = feature_count(options.features.categories, data.raw_width()) * options.classes;
   const Reservation held = data.context().budget(host).reserve(64 * parameters, "the coefficients");
   const LearntFeatures learnt = learn_coded_features(data, options.features);
@@ -209,6 +213,7 @@ LogisticFit fit_logistic(Dataset& data, LogisticOptions options) {
   for (double& intercept : intercepts) intercept -= total / options.classes;
   fit.unbounded = contrasts.unbounded();
   if (options.alpha == 0 && !data.is_sparse()) add_standard_errors(data, options, contrasts, fit);
+  fit.model = used.widened(std::move(fit.model));
   return fit;
 }
 

@@ -11,9 +11,6 @@
 namespace orefold::linear {
 namespace {
 
-/// Beyond this many inputs, a dense estimate costs more than the passes that it saves.
-constexpr Index most_dense_inputs = 1024;
-
 /// Scales the weights to add up to 1, or makes them equal if they are all zero.
 void normalise_weights(std::vector<double>& weights) {
   double total = 0;

@@ -5,6 +5,9 @@
 
 namespace orefold::linear {
 
+/// Beyond this many inputs, a dense estimate costs more than the passes that it saves.
+inline constexpr Index most_dense_inputs = 1024;
+
 /// This estimates the inverse Hessian of a logistic loss from a sample of the rows, so that L-BFGS needs few passes
 /// however the columns are scaled and correlated. It is dense among the inputs, and diagonal among the categories.
 class Preconditioner {

@@ -31,7 +31,9 @@ class DirectScan final : public PairScan {
         measure_(comparison.measure),
         queries_{shard.columns(), encoded_as_doubles(comparison.queries.on_host().rows, {})} {}
 
-  Needs needs() const override { return {0, 8 * tile_count() * direct_tile_rows * queries_.columns, true}; }
+  Needs needs() const override {
+    return {8 * direct_tile_rows * tile_count(), 8 * tile_count() * direct_tile_rows * queries_.columns};
+  }
 
   void scan(const Block& block, ResultHandler& handler) override {
     const Index length = tile_count() * direct_tile_rows;

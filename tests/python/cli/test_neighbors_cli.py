@@ -39,11 +39,21 @@ def test_a_radius_finds_duplicates(orefold):
     Path("rows.csv").write_text("name,x,y\na,1,0\nb,9,5\nc,1,0\nd,2,1\ne,,1\n")
     command = "neighbors rows.csv --exclude name --keep name --on-missing drop"
     _, output, notes = orefold(f"{command} --radius 0 --report pairs.html")
-    assert output.replace('"', "") == "name,query,rank,row,distance\na,0,1,2,0\nc,2,1,0,0\n"
+    assert output.replace('"', "") == "name,query,rank,row,distance,row_name\na,0,1,2,0,c\nc,2,1,0,0,a\n"
     assert "2 of 5 queries have a row within 0." in notes
     assert "Queries with the most neighbours" in Path("pairs.html").read_text()
     output = orefold(f"{command} --radius 2 --metric manhattan")[1].replace('"', "")
-    assert output.split()[1:] == ["a,0,1,2,0", "a,0,2,3,2", "c,2,1,0,0", "c,2,2,3,2", "d,3,1,0,2", "d,3,2,2,2"]
+    assert output.split()[1:] == [
+        "a,0,1,2,0,c",
+        "a,0,2,3,2,d",
+        "c,2,1,0,0,a",
+        "c,2,2,3,2,d",
+        "d,3,1,0,2,a",
+        "d,3,2,2,2,c",
+    ]
+    Path("asked.csv").write_text("name,x,y\nz,2,1\n")
+    output = orefold(f"{command} --radius 0 --where x<9 --queries asked.csv")[1]
+    assert output.replace('"', "").split()[1:] == ["z,0,1,2,0,d"]
 
 
 def test_a_radius_may_find_nothing(orefold):

@@ -197,6 +197,8 @@ def test_a_graph_feeds_dbscan(device):
         (lambda rows: of.NearestNeighbors(metric_params={"w": [1, 2, 3]}).fit(rows), "3 weights"),
         (lambda rows: of.NearestNeighbors(metric="yule").fit(rows), "'metric' parameter"),
         (lambda rows: of.NearestNeighbors(metric="haversine").fit(rows[:, :1]), "latitude and longitude"),
+        (lambda rows: of.NearestNeighbors(metric="haversine").fit([[51.5, 0]]), "51.5 is no such latitude"),
+        (lambda rows: of.NearestNeighbors(metric="haversine", standardize=True).fit(rows), "angles as they are"),
         (lambda rows: of.NearestNeighbors(metric="seuclidean").fit(rows), "needs 'V'"),
         (
             lambda rows: of.NearestNeighbors(standardize=True).fit(scipy.sparse.csr_array(rows)),

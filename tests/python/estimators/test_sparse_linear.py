@@ -1,11 +1,13 @@
 """Linear models and decompositions of sparse rows, against scikit-learn on the dense form."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 import sklearn.decomposition
 import sklearn.linear_model
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 import orefold as of
@@ -48,6 +50,37 @@ def test_few_sparse_columns_are_fitted_directly_even_far_from_zero(device):
     ours, dense = (of.LinearRegression(device=device).fit(each, y) for each in (rows, rows.toarray()))
     assert_allclose(ours.coef_, sklearn.linear_model.LinearRegression().fit(rows.toarray(), y).coef_, atol=1e-8)
     assert_allclose(ours.standard_errors_, dense.standard_errors_, rtol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        of.Ridge(tol=1e-9),
+        of.LogisticRegression(tol=1e-9, standardize=True, on_missing="mean", warm_start=True, max_iter=500),
+        of.PCA(3),
+        of.TruncatedSVD(3, algorithm="arpack"),
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize("columns", [NARROW, WIDE])
+def test_columns_that_no_row_uses_change_nothing(device, model, columns):
+    rows, y, _ = problem(600, columns)
+    wide = scipy.sparse.csr_matrix((rows.data, 50 * rows.indices + 3, rows.indptr), (600, 50 * columns + 3000))
+    expected = clone(model).set_params(device="cpu").fit(rows, y > 5)
+    ours = clone(model).set_params(device=device).fit(wide, y > 5).fit(wide, y > 5)
+    method = "transform" if hasattr(model, "transform") else "decision_function" if hasattr(model, "C") else "predict"
+    assert_allclose(getattr(ours, method)(wide), getattr(expected, method)(rows), atol=1e-5)
+
+
+def test_sparse_columns_of_a_dataframe_are_numbers():
+    rows, y, _ = problem(100, NARROW)
+    table = pd.DataFrame(rows.toarray()).add_prefix("x")
+    assert_array_equal(of.Ridge().fit(table.astype(pd.SparseDtype(float, 0)), y).coef_, of.Ridge().fit(table, y).coef_)
+
+
+def test_two_strengths_of_a_penalty_are_refused():
+    with pytest.raises(ValueError, match="Give C or alpha"):
+        of.LogisticRegression(C=2, alpha=3).fit([[0], [1]], [0, 1])
 
 
 def test_an_iteration_that_is_cut_short_says_so():

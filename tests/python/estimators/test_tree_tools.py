@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn.inspection
 import sklearn.tree
@@ -64,6 +65,24 @@ def test_partial_dependence_is_scikit_learns():
 def test_the_exporters_refuse_splits_on_categories(export):
     with pytest.raises(ValueError, match="splits on categories"):
         export(of.DecisionTreeClassifier().fit(DAYS, "walk"))
+
+
+@pytest.mark.filterwarnings("ignore:The data has no feature names")
+@pytest.mark.parametrize("name", ["DecisionTreeRegressor", "RandomForestRegressor", "HistGradientBoostingRegressor"])
+def test_the_tools_take_splits_on_booleans_as_thresholds(name):
+    shap = pytest.importorskip("shap")
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.random((400, 3)) < [0.3, 0.7, 0.5], columns=list("abc"), dtype="boolean")
+    y = table.to_numpy(float) @ [1, -2, 4] + random.normal(0, 0.1, 400)
+    table.loc[::9, "b"] = None
+    y[::9] += 9
+    model, rows = getattr(of, name)().fit(table, y), table.to_numpy(float, na_value=np.nan)
+    np.testing.assert_allclose(
+        shap.TreeExplainer(model.to_shap())(rows).values, model.shap_values(table)[:, :-1], atol=1e-9
+    )
+    assert shap.KernelExplainer(model.predict, rows[1:2]).expected_value == model.predict(table[1:2])[0]
+    if name == "DecisionTreeRegressor":
+        assert "c <= 0.50" in sklearn.tree.export_text(model, feature_names=list(table))
 
 
 @pytest.mark.parametrize("classes", [0, 2, 3])
