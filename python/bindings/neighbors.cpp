@@ -159,7 +159,7 @@ std::tuple<nb::any, nb::any, nb::any> search_radius(const Job& job, const neighb
     doubles.take_items(distances.sink());
     count = integers.take_items(rows.sink());
   }
-  return {any(to_python(std::move(counts))), any(distances.take(count)), any(rows.take(count))};
+  return {any(to_python(counts)), any(distances.take(count)), any(rows.take(count))};
 }
 
 void bind_neighbors(nb::module_& module) {

@@ -119,7 +119,9 @@ def _batches(
     import numpy as np
     import pyarrow as pa
 
-    references = found_columns and pa.Table.from_batches(map(found_columns.__getitem__, range(len(found_columns))))
+    references = pa.table({})
+    if found_columns:
+        references = pa.Table.from_batches(map(found_columns.__getitem__, range(len(found_columns))))
     starts, first_query = np.append(0, np.cumsum(counts)), 0
     for queries in [None] if kept is None else map(kept.__getitem__, range(len(kept))):
         end_query = len(counts) if queries is None else first_query + len(queries)
@@ -135,7 +137,7 @@ def _batches(
                 else zip(queries.schema.names, queries.take(query - first_query).columns, strict=True)
             )
             columns = dict([*copied, *zip(_COLUMNS, own, strict=True)])
-            for name in references.column_names if references else ():
+            for name in references.column_names:
                 if (new_name := f"row_{name}") in columns:
                     raise InputError(f"--keep would write two columns named {new_name!r}. Leave one of them out.")
                 columns[new_name] = references[name].take(found).combine_chunks()

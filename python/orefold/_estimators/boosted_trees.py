@@ -318,7 +318,10 @@ class BoostedTrees(Estimator):
         model.check()
         columns, gains = (np.split(values, model.tree_starts[1:-1]) for values in (model.columns, model.gains))
         return [
-            (_core.boosted_tree(model, number), np.bincount(own + 1, gain, self.n_features_in_ + 1)[1:])
+            (
+                _core.boosted_tree(model, number),
+                np.bincount(own + 1, gain, self.n_features_in_ + 1)[1:].astype(np.float64),
+            )
             for number, (own, gain) in enumerate(zip(columns, gains, strict=True))
         ]
 

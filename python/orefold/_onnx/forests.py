@@ -45,7 +45,7 @@ def forest_regressor(graph: Graph, model: Any, inputs: Inputs) -> Answers:
     if means.shape[1] == 1:
         total = sum_of_leaves(graph, matrix, _trees(lists, means[:, 0]))
         return Answers(valid, "prediction", graph.op("Div", total, float(len(lists))), None)
-    leaves = graph.cast(each_leaf(graph, matrix, _trees(lists, np.cumsum(is_leaf) - 1.0)), np.int64)
+    leaves = graph.cast(each_leaf(graph, matrix, _trees(lists, np.cumsum(is_leaf, dtype=np.float64) - 1)), np.int64)
     return Answers(valid, "prediction", _mean_in_order(graph, leaves, means[is_leaf], len(lists)), means.shape[1])
 
 

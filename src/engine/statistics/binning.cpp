@@ -37,7 +37,8 @@ class BinSample {
  public:
   BinSample(Dataset& data, Index bins) : data_(data) {
     const Index most = std::max<Index>(128 * bins, 1 << 14);
-    const std::vector<Index> rows = rows_to_sample(data, std::clamp(most_sampled_values / data.width(), 2 * bins, most));
+    const std::vector<Index> rows =
+        rows_to_sample(data, std::clamp(most_sampled_values / data.width(), 2 * bins, most));
     const Index count = std::ssize(rows);
     gather(rows);
     const Index entries = std::ranges::count_if(data.is_sparse() ? gathered_.sparse.values : gathered_.rows.values,

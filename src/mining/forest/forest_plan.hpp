@@ -18,7 +18,7 @@ struct ForestPlan {
   tree::Options options;
   tree::Quantiser quantiser;
   tree::ColumnSampler columns;
-  Index rows = 0;  ///< This many have any weight.
+  Index rows = 0;                  ///< This many have any weight.
   std::optional<Index> entries{};  ///< They are counted if the trees grow from entries.
   double per_weight = 1;
   Index draw_unit = 1;

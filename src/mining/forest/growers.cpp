@@ -22,7 +22,8 @@ void grow_on_threads(Context& context, const ForestPlan& plan, const Rows& data,
   std::vector<std::optional<tree::Sample>> samples(workers);
   context.run(std::ssize(positions), workers, [&](Index task, int worker) {
     const Index position = positions[task];
-    tree::Sample& sample = samples[worker] ? *samples[worker] : samples[worker].emplace(context.budget(host), plan.quantiser, data);
+    tree::Sample& sample =
+        samples[worker] ? *samples[worker] : samples[worker].emplace(context.budget(host), plan.quantiser, data);
     const tree::RootSums sums = sample.draw(draws[position].rows);
     if (sums.rows() == 0) return;
     GrowingTree tree(context, plan.options, plan.columns, draws[position].root, sums);
@@ -136,8 +137,8 @@ class HybridGrower final : public ForestGrower {
 }  // namespace
 
 int workers_with_room(Context& context, const ForestPlan& plan, Index rows) {
-  const Index bytes =
-      rows * (tree::Sample::row_bytes + 8 * (plan.quantiser.outputs - 1)) + 2 * most_leaves(plan, rows) * GrowingTree::node_bytes(plan.quantiser.classes);
+  const Index bytes = rows * (tree::Sample::row_bytes + 8 * (plan.quantiser.outputs - 1)) +
+                      2 * most_leaves(plan, rows) * GrowingTree::node_bytes(plan.quantiser.classes);
   return context.workers_for(context.budget(host).available() / bytes);
 }
 

@@ -67,10 +67,11 @@ class HistogramBuilder {
 
   void count_sparse(std::int32_t leaf, RowNumbers rows) {
     for (const Index row : rows) {
-      view_.count(features_of<SparseFeatures>(block_, row), leaf, [&](const HistogramLayout& histogram, Index cell, double value) {
-        const Hit hit{cell, key_of(value), row};
-        update(histogram, {&hit, 1});
-      });
+      view_.count(features_of<SparseFeatures>(block_, row), leaf,
+                  [&](const HistogramLayout& histogram, Index cell, double value) {
+                    const Hit hit{cell, key_of(value), row};
+                    update(histogram, {&hit, 1});
+                  });
     }
   }
 

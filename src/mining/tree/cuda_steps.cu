@@ -59,8 +59,8 @@ class CudaHistogramStep final : public Step {
   }
 
   void process(const Block& block, Reduction& /*reduction*/) override {
-    visit_feature_type(block,
-               [&]<class T>(T) { gpu::launch(count_rows<T>, gpu::grid_for(block.rows), view_, block, cells_); });
+    visit_feature_type(
+        block, [&]<class T>(T) { gpu::launch(count_rows<T>, gpu::grid_for(block.rows), view_, block, cells_); });
   }
 
   void finish(Reduction& reduction) override {

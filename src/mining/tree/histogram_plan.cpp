@@ -46,7 +46,8 @@ HistogramLayout HistogramPlan::histogram_for(const PendingRange& range) const {
   }
   // Where the classes are only noise, bounds rule out little until the cells outnumber the square root of the rows.
   // A sparse column has far fewer values than rows.
-  const auto needed = range.is_whole_column() && !is_sparse_ ? static_cast<Index>(4 * std::sqrt(static_cast<double>(range.rows))) : 16;
+  const auto needed =
+      range.is_whole_column() && !is_sparse_ ? static_cast<Index>(4 * std::sqrt(static_cast<double>(range.rows))) : 16;
   const Index affordable = std::min<Index>(room_ / cell_bytes(shared_), 1 << 20);
   const Index cells = std::max<Index>(std::min({8 * values, std::max(needed, even_cells_), affordable}), 4);
   const double scale = static_cast<double>(cells) / (high / 2 - low / 2);

@@ -9,11 +9,7 @@ namespace {
 class Hybrid {
  public:
   Hybrid(Dataset& data, const Quantiser& quantiser, GrowingTree& tree, SubtreeGrower& grower, const Tuning& tuning)
-      : data_(data),
-        quantiser_(quantiser),
-        tree_(tree),
-        grower_(grower),
-        tuning_(tuning) {}
+      : data_(data), quantiser_(quantiser), tree_(tree), grower_(grower), tuning_(tuning) {}
 
   void run() {
     if (tree_.may_split(tree_.root())) waiting_.push_back({&tree_.root(), {}});
@@ -28,12 +24,12 @@ class Hybrid {
     const Index most_rows = std::min(tuning_.most_gathered_rows, grower_.most_rows());
     const auto fits = [&](const FrontierNode& frontier) {
       const Index rows = frontier.node->rows();
-      return rows <= grower_.least_rows() ||
-             (rows <= most_rows && grower_.bytes(rows, rows, frontier.entries) <= room);
+      return rows <= grower_.least_rows() || (rows <= most_rows && grower_.bytes(rows, rows, frontier.entries) <= room);
     };
     const auto large = std::ranges::stable_partition(waiting_, fits);
     if (large.empty()) return finish_some(room);
-    for (FrontierNode& small : std::ranges::subrange(waiting_.begin(), large.begin())) small.columns = std::vector<ValueInterval>();
+    for (FrontierNode& small : std::ranges::subrange(waiting_.begin(), large.begin()))
+      small.columns = std::vector<ValueInterval>();
     // One level's passes see either the bins or the values.
     Quantiser quantiser = quantiser_;
     quantiser.ignores_bins = large.front().node->ignores_bins;
@@ -75,14 +71,19 @@ class Hybrid {
 }  // namespace
 
 Index DenseGrower::bytes(Index largest_rows, Index rows, Index /*entries*/) const {
-  const NodeRowsShape shape{data_.type(), data_.columns(), quantiser_.is_weighted(), quantiser_.has_targets, is_by_rows_};
+  const NodeRowsShape shape{data_.type(), data_.columns(), quantiser_.is_weighted(), quantiser_.has_targets,
+                            is_by_rows_};
   return rows * shape.row_bytes() + working_bytes(largest_rows, rows);
 }
 
 void DenseGrower::finish(GrowingTree& tree, std::span<Node* const> nodes, Index /*entries*/) {
   PathsToNodes paths(tree.root(), nodes, quantiser_);
-  NodeRowsPass pass{std::move(paths.flat_tree), quantiser_, data_.type(), is_by_rows_,
-                    {paths.targets.begin(), paths.targets.end()}, std::vector<Index>(nodes.size())};
+  NodeRowsPass pass{std::move(paths.flat_tree),
+                    quantiser_,
+                    data_.type(),
+                    is_by_rows_,
+                    {paths.targets.begin(), paths.targets.end()},
+                    std::vector<Index>(nodes.size())};
   std::ranges::transform(nodes, pass.sizes.begin(), &Node::rows);
   const Index working = working_bytes(pass.sizes.front(), std::reduce(pass.sizes.begin(), pass.sizes.end()));
   // The working memory is reserved first, because a pass may take what is spare for its caches.

@@ -28,7 +28,7 @@ struct ValueInterval {
 struct FrontierNode {
   Node* node;
   std::vector<ValueInterval> columns;  ///< It is empty if nothing is known about the values.
-  Index entries = 0;  ///< It is counted only for sparse rows.
+  Index entries = 0;                   ///< It is counted only for sparse rows.
 };
 
 Totals count_classes(Dataset& data, const Quantiser& quantiser);

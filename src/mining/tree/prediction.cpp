@@ -32,7 +32,9 @@ struct Signature {
   Categories categories;
   bool has_means;
 
-  static Signature of(const Model& model) { return {model.classes, model.outputs, model.categories, !model.means.empty()}; }
+  static Signature of(const Model& model) {
+    return {model.classes, model.outputs, model.categories, !model.means.empty()};
+  }
 
   static Signature of(const Trees& trees) {
     if (trees.count == 0) throw InputError("A forest needs at least one tree.");
@@ -106,7 +108,8 @@ FlatEnsemble averaging_trees(const Trees& trees, const Signature& signature, Ind
   const auto place = [&](const Model& model, Index leaf) {
     const Index position = std::ssize(flat.values);
     if (!model.means.empty()) {
-      for (Index output = 0; output < model.outputs; ++output) flat.values.push_back(model.means[leaf * model.outputs + output]);
+      for (Index output = 0; output < model.outputs; ++output)
+        flat.values.push_back(model.means[leaf * model.outputs + output]);
       return position;
     }
     const std::span<const double> weights = weights_of(model, leaf);
@@ -156,7 +159,8 @@ PreparedMap prepare_out_of_bag(const Trees& trees, std::vector<Bootstrap> bootst
 PreparedMap prepare_shap(const Trees& trees) {
   const Signature signature = Signature::of(trees);
   std::vector<double> covers;
-  FlatEnsemble flat = averaging_trees(trees, signature, signature.classes == 2 && signature.outputs == 1 ? 1 : 0, &covers);
+  FlatEnsemble flat =
+      averaging_trees(trees, signature, signature.classes == 2 && signature.outputs == 1 ? 1 : 0, &covers);
   for (double& value : flat.values) value /= static_cast<double>(trees.count);
   return ensemble::prepare_shap(std::move(flat), covers);
 }

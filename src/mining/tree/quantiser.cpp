@@ -22,7 +22,8 @@ Quantiser Quantiser::of(Dataset& data, const Options& options) {
     class_weights = options.class_weights;
     class_weights.resize(quantiser.classes, 1);
     const int row_bits = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(data.rows())));
-    quantiser.model_exponent = exponent = 62 - row_bits - quantiser.output_bits() - extent.weights.high - BitRange::of(class_weights).high;
+    quantiser.model_exponent = exponent =
+        62 - row_bits - quantiser.output_bits() - extent.weights.high - BitRange::of(class_weights).high;
   }
   if (options.max_bins > 0) quantiser.bins = choose_bins(data, quantiser.categories, options.max_bins);
   return quantiser;

@@ -14,8 +14,7 @@ constexpr double most_weight_variance = 3;
 /// Counts a node's rows by category and class. Each category's rows are divided among the classes by their weights.
 class ContingencyTable {
  public:
-  ContingencyTable(const SplitEvaluator& evaluator, std::span<const Weight> weights,
-                   const HostSplitParams& params)
+  ContingencyTable(const SplitEvaluator& evaluator, std::span<const Weight> weights, const HostSplitParams& params)
       : evaluator_(evaluator),
         weights_(weights),
         mean_weights_(params.mean_weights),
@@ -62,7 +61,7 @@ class ContingencyTable {
   const SplitEvaluator& evaluator_;
   std::span<const Weight> weights_;
   std::span<const double> mean_weights_;
-  double outputs_;  // Each row counts once for each.
+  double outputs_;             // Each row counts once for each.
   std::vector<double> sizes_;  // Each is the sum of a category's relative weights.
 };
 
@@ -96,8 +95,8 @@ class PermutationTest {
 
 }  // namespace
 
-double shrinkage_factor(const SplitEvaluator& evaluator, std::span<const Weight> weights,
-                        const HostSplitParams& params, double dispersion) {
+double shrinkage_factor(const SplitEvaluator& evaluator, std::span<const Weight> weights, const HostSplitParams& params,
+                        double dispersion) {
   const ContingencyTable table(evaluator, weights, params);
   const PermutationTest test(table);
   const double design_effect = table.design_effect();

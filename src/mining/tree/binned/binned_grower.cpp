@@ -82,7 +82,8 @@ void grow_placed(Context& context, GrowingTree& tree, const Quantiser& quantiser
   // Threads share the large nodes a level at a time, and then take a whole subtree each.
   const Index most_alone = std::max<Index>(rows_of(waiting) / (4 * context.threads()), 1 << 12);
   // Threads that share rows keep histograms of their own, which many classes would make too large.
-  const bool has_only_histograms = !waiting.front().sample->has_entries() && std::ranges::max(quantiser.categories) <= missing_cell && quantiser.classes < 32;
+  const bool has_only_histograms = !waiting.front().sample->has_entries() &&
+                                   std::ranges::max(quantiser.categories) <= missing_cell && quantiser.classes < 32;
   while (true) {
     std::ranges::sort(waiting, std::greater{}, [](const PlacedNode& placed) { return placed.node->rows(); });
     const auto small = std::ranges::partition_point(

@@ -23,8 +23,8 @@ class Sample {
   /// Draws the rows, and returns their sums.
   RootSums draw(const Bootstrap& bootstrap);
 
-  /// Takes every row once, on all threads, for nodes that have so many rows each. Every row must have weight, into which
-  /// the pass has put any bootstrap's draws.
+  /// Takes every row once, on all threads, for nodes that have so many rows each. Every row must have weight, into
+  /// which the pass has put any bootstrap's draws.
   void take_all(Context& context, std::span<const Index> node_rows);
 
  private:

@@ -126,7 +126,8 @@ struct RowRecordPass {
       if (record == nullptr) return;
       *record = {block.first_row + row, weight, slot, size};
       for (Index output = 0; output < outputs; ++output)
-        record->targets()[output] = block.targets != nullptr ? block.targets[row * outputs + output] : block.labels[row];
+        record->targets()[output] =
+            block.targets != nullptr ? block.targets[row * outputs + output] : block.labels[row];
       double* values = record->values(outputs);
       std::int32_t* columns = record->columns(outputs);
       if (size % 2 != 0) columns[size] = 0;

@@ -107,7 +107,8 @@ void EntryRows::list_by_column(Context& context, std::span<RowRecord* const> rec
   context.for_ranges(columns(), 64 * (size() / columns() + 1), [&](Index first, Index last) {
     for (Index column = first; column < last; ++column) {
       const std::span own(by_column_.data() + column_starts_[column], of_column(column).size());
-      const auto missing = std::ranges::partition(own, [](const ColumnEntry& entry) { return !is_missing(entry.value); });
+      const auto missing =
+          std::ranges::partition(own, [](const ColumnEntry& entry) { return !is_missing(entry.value); });
       std::ranges::sort(own.begin(), missing.begin(), {}, &ColumnEntry::value);
       if (!view.has_bins(column)) continue;
       for (ColumnEntry& entry : own) entry.bin = static_cast<std::int32_t>(view.bins.bin_of(column, entry.value));
