@@ -62,6 +62,7 @@ def example_files(orefold):
     people["repaid"] = np.where(people["age"] > 40, "yes", "no")
     numbers = people.drop(columns="repaid")
     Path("parts").mkdir()
+    pd.DataFrame(random.uniform(50, 51, (300, 2)), columns=["lat", "lon"]).to_csv("shops.csv", index=False)
     for name in ("loans.csv", "later.csv", "new.csv", "survey.csv"):
         people.to_csv(name, index=False)
     for name in ("customers.csv", "wanted.csv"):

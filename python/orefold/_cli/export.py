@@ -13,7 +13,7 @@ def export(
         str, typer.Option(metavar="TEXT", help="What stands for a gap in the graph's text. It is empty by default.")
     ] = "",
 ) -> None:
-    """Write a saved model as an ONNX graph, which takes the raw columns.
+    """Write a saved model as an ONNX graph of its raw columns.
 
     It needs the extra orefold[onnx]. Every model but nearest neighbours can be exported.
     """

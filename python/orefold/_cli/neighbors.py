@@ -51,7 +51,7 @@ def neighbors(
     inputs: options.InputOptions,
     running: options.RunOptions,
 ) -> None:
-    """Find the exact nearest rows of files to each query, or all the rows within a radius.
+    """Find each query's exact nearest rows, or all within a radius.
 
     The result has a line for each neighbour: query, rank, row and distance. Queries and rows count from 0, and ranks
     from 1. Without --queries, a row is not its own neighbour. --keep copies columns of the queries, and with --radius

@@ -63,7 +63,7 @@ void for_batches(Dataset& data, const ReferenceIndex& references, const SearchRe
     answer({batch, measure, magnitude}, first);
     if (!first || !request.is_mapped) return;
     page_out(static_cast<const std::byte*>(all.data),
-             static_cast<const std::byte*>(slice(all, *first, 0).data) + batch.bytes());
+             static_cast<const std::byte*>(slice(all, *first, 1).data) + batch.bytes());
   });
 }
 

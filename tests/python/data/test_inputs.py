@@ -135,7 +135,7 @@ def test_a_row_that_overflows_when_standardised(device):
         (ROWS.astype(complex), "Complex"),
         (np.zeros((5, 2), "M8[s]"), "numbers"),
         (np.ma.masked_equal(ROWS, 0), "masked"),
-        (scipy.sparse.csr_array(ROWS), "[Ss]parse"),
+        (scipy.sparse.csr_array(ROWS.astype(complex)), "Complex"),
         (np.broadcast_to(0.0, (5, 2**18 + 1)), "1 to 262144 columns"),
         ({"a": [1, 2, 3, 4], "b": list("wxyz")}, "'b' does not hold numbers"),
         ({"a": [1, 2, 3, 4], "b": [1]}, "length"),

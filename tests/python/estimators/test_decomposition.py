@@ -115,7 +115,7 @@ def test_tables_are_encoded_and_come_back_in_their_own_units(device):
 
 
 def test_bad_input_is_named():
-    for count, shape, text in [(4, (9, 3), "n_components"), (4, (3, 9), "n_samples=3"), ("mle", (9, 3), "'mle'")]:
+    for count, shape, text in [(4, (9, 3), "n_components"), (4, (3, 9), "n_samples=3"), ("mle", (3, 9), "'mle'")]:
         with pytest.raises(ValueError, match=text):
             of.PCA(count).fit(problem(*shape))
     with pytest.raises(ValueError, match="there are 2 components"):
